@@ -1,0 +1,1 @@
+//! Benchmarks of Backstop beside its peers.

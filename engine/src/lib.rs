@@ -1,0 +1,1 @@
+//! Backstop's retry and dead-letter decisions, free of I/O.

@@ -1,0 +1,1 @@
+//! Write Backstop retry and redrive policies in Rust.

@@ -1,0 +1,1 @@
+//! Backstop's stock policy.

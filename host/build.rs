@@ -1,0 +1,3 @@
+//! Precompiles the stock policy.
+
+fn main() {}

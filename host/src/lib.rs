@@ -1,0 +1,1 @@
+//! Loads, checks, sandboxes and swaps Backstop policies.

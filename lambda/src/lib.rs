@@ -1,0 +1,1 @@
+//! Backstop for AWS Lambda functions that consume SQS.

@@ -1,0 +1,1 @@
+//! SQS, the embedded queue, and the driver that carries out Backstop's decisions.

@@ -1,0 +1,1 @@
+//! Runs Backstop against a strict model of SQS, in virtual time.
