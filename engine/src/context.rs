@@ -1,0 +1,220 @@
+//! The one attribute in which a message carries its past. This is a stored format.
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::spelled;
+use crate::queue::check_attribute;
+use crate::text::shorten;
+use crate::{Attribute, Attributes, Class, Content, Failure, Limits, Timestamp};
+
+/// The name of the attribute.
+pub const CONTEXT_ATTRIBUTE: &str = "backstop.context";
+
+const VERSION: u32 = 1;
+
+spelled! {
+    /// Why Backstop sent a message.
+    #[derive(Default)]
+    pub enum State {
+        /// It is a dead letter.
+        #[default]
+        Dead = "dead",
+        /// It replaces a message that had no receives left.
+        Copy = "copy",
+        /// It was replayed from the dead-letter queue.
+        Redriven = "redriven",
+    }
+}
+
+spelled! {
+    /// Why a message was parked.
+    pub enum Reason {
+        /// The policy found the failure permanent.
+        Permanent = "permanent",
+        /// The policy's attempts or time ran out.
+        Exhausted = "exhausted",
+        /// The policy asked for a discard, which the operator does not allow.
+        DiscardRefused = "discard-refused",
+        /// It reached the operator's ceiling on attempts or age.
+        Ceiling = "ceiling",
+        /// Retention would soon have deleted it.
+        Retention = "retention",
+        /// It had no receives left, and a copy would have broken FIFO order.
+        LastReceive = "last-receive",
+        /// It had no receives left, and had been copied as often as Lambda allows.
+        OutOfHops = "out-of-hops",
+        /// It had no receives left, and no room for its history.
+        NoRoom = "no-room",
+        /// It had no receives left, and the queue refused the copy.
+        CopyRefused = "copy-refused",
+        /// An earlier message of its key is parked.
+        Follows = "follows",
+    }
+}
+
+/// A message's past. Read from a queue, it is untrusted: any producer can write one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Context {
+    /// Why Backstop sent the message.
+    pub state: State,
+    /// Its first id.
+    pub id: String,
+    /// The queue it was sent to.
+    pub source: String,
+    /// When this context was written.
+    pub at: Timestamp,
+    /// When the producer sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sent_at: Option<Timestamp>,
+    /// Why it was parked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<Reason>,
+    /// The class of its last failure.
+    pub class: Class,
+    /// The rule that decided.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub rule: String,
+    /// Its last failure, if it was tried.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Failure>,
+    /// Handler calls known to have failed. Other instances may have made more.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub attempts: u32,
+    /// Receives across all its copies. Throttles and holds spend these too.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub receives: u32,
+    /// The attempt number that the policy last saw.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub step: u32,
+    /// Copies made of it.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub hops: u32,
+    /// How often it has come back from the dead-letter queue.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub redrives: u32,
+    /// Its first known failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_failure_at: Option<Timestamp>,
+    /// Its last known failure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_failure_at: Option<Timestamp>,
+    /// When it was first received, since it was sent or last redriven.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_received_at: Option<Timestamp>,
+    /// A copy is not tried before this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_before: Option<Timestamp>,
+    /// The version of the consumer.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub consumer: String,
+    /// The version of the policy.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub policy: String,
+    /// The X-Ray trace id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    /// The first id of the parked message that it follows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub follows: Option<String>,
+    /// How long after its send the consumer would recognise it as a duplicate.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_window_s: Option<u64>,
+    /// The redrive run that last replayed it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    v: u32,
+    #[serde(flatten)]
+    context: Context,
+    /// The producer's attributes that gave up their places to ours.
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    folded: Attributes,
+}
+
+/// What goes when bytes are short, least useful first.
+const TRIMS: [fn(&mut Context); 5] = [
+    |context| context.error.iter_mut().for_each(|error| shorten(&mut error.stack, 1024)),
+    |context| context.error.iter_mut().for_each(|error| error.stack.clear()),
+    |context| {
+        if let Some(error) = &mut context.error {
+            error.causes.clear();
+            shorten(&mut error.message, 200);
+        }
+    },
+    |context| context.error.iter_mut().for_each(|error| error.message.clear()),
+    |context| {
+        context.consumer.clear();
+        context.policy.clear();
+        context.trace_id = None;
+        context.first_failure_at = None;
+        context.last_failure_at = None;
+    },
+];
+
+impl Context {
+    /// Takes the context out of `content`, leaving the attributes as the producer set them.
+    ///
+    /// An attribute of our name that this release cannot read stays, as the producer's own.
+    pub fn take_from(content: &mut Content) -> Option<Self> {
+        let stored: Stored = serde_json::from_str(content.attributes.get(CONTEXT_ATTRIBUTE)?.as_text()?).ok()?;
+        // A forged context must not make the message impossible to send on.
+        let sound = stored.v == VERSION
+            && (1..=128).contains(&stored.context.id.len())
+            && stored.folded.len() <= 1
+            && stored.folded.iter().all(|(name, attribute)| {
+                check_attribute(name, attribute).is_ok()
+                    && (name == CONTEXT_ATTRIBUTE || !content.attributes.contains_key(name))
+            });
+        if !sound {
+            return None;
+        }
+        content.attributes.remove(CONTEXT_ATTRIBUTE);
+        content.attributes.extend(stored.folded);
+        Some(Self { error: stored.context.error.map(Failure::tidied), ..stored.context })
+    }
+
+    /// A copy of `content` that carries this context, trimmed to fit. None if even the least
+    /// of it does not fit.
+    ///
+    /// ```
+    /// # use backstop_engine::{Content, Context, Limits};
+    /// let context = Context { id: "m-1".into(), attempts: 2, ..Context::default() };
+    /// let mut sent = context.attach_to(&Content::new("hello"), &Limits::SQS).unwrap();
+    /// assert_eq!(Context::take_from(&mut sent), Some(context));
+    /// assert_eq!(sent, Content::new("hello"));
+    /// ```
+    pub fn attach_to(&self, content: &Content, limits: &Limits) -> Option<Content> {
+        let mut content = content.clone();
+        let displaced = if content.attributes.contains_key(CONTEXT_ATTRIBUTE) {
+            Some(CONTEXT_ATTRIBUTE.to_owned())
+        } else if content.attributes.len() >= limits.attributes {
+            let smallest = content.attributes.iter().min_by_key(|(name, attribute)| attribute.size(name));
+            smallest.map(|(name, _)| name.clone())
+        } else {
+            None
+        };
+        let folded = displaced.and_then(|name| content.attributes.remove_entry(&name)).into_iter().collect();
+        let mut stored = Stored { v: VERSION, context: self.clone(), folded };
+
+        let room = limits.message_bytes.checked_sub(content.size())?;
+        let mut trims = TRIMS.iter();
+        loop {
+            // JSON escapes every other character that SQS refuses.
+            let json = serde_json::to_string(&stored).ok()?.replace('\u{FFFE}', "\\ufffe").replace('\u{FFFF}', "\\uffff");
+            let attribute = Attribute::text(json);
+            if attribute.size(CONTEXT_ATTRIBUTE) <= room {
+                content.attributes.insert(CONTEXT_ATTRIBUTE.into(), attribute);
+                return Some(content);
+            }
+            trims.next()?(&mut stored.context);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Makes other people's text safe for a queue, a log or a terminal.
+
+use std::borrow::Cow;
+
+const GAP: &str = " … ";
+
+/// Whether SQS allows this character in a body or a string attribute.
+pub fn queue_allows(c: char) -> bool {
+    matches!(c, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..)
+}
+
+/// Cuts `text` to `max` bytes. The middle goes: some languages put the cause first, some last.
+pub fn shorten(text: &mut String, max: usize) {
+    if text.len() <= max {
+        return;
+    }
+    let Some(room) = max.checked_sub(GAP.len()) else { return text.clear() };
+    let head = text.floor_char_boundary(room - room / 3);
+    let tail = text.ceil_char_boundary(text.len() - room / 3);
+    text.replace_range(head..tail, GAP);
+}
+
+/// Shortens `text` and replaces control characters, other than tabs and line ends, with spaces.
+pub(crate) fn tidy(text: &mut String, max: usize) {
+    let unwanted = |c: char| !queue_allows(c) || ('\u{7F}'..='\u{9F}').contains(&c);
+    shorten(text, max);
+    if text.contains(unwanted) {
+        *text = text.replace(unwanted, " ");
+    }
+}
+
+/// Spells out whatever could move a terminal's cursor or reorder its text.
+///
+/// ```
+/// assert_eq!(backstop_engine::text::printable("a\x1b[2J\n"), r"a\u{1b}[2J\n");
+/// ```
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(acts) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 16);
+    for c in text.chars() {
+        if acts(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}

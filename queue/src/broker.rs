@@ -1,0 +1,56 @@
+//! The calls that Backstop makes on a queue.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
+
+use crate::Result;
+
+/// How to receive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receive {
+    /// Most messages to take, up to [`Limits::batch_entries`].
+    pub max: usize,
+    /// How long to wait if there are none, up to 20 s.
+    pub wait: Duration,
+    /// How long to hide them.
+    pub visibility: Duration,
+}
+
+/// A change to how long a received message stays hidden.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Hide {
+    /// From the receive.
+    pub receipt: String,
+    /// Counted from now. Zero shows it at once.
+    pub duration: Duration,
+}
+
+/// One result for each entry of a batch, in order.
+pub type Entries = Vec<Result<()>>;
+
+/// A service that holds queues. Each method is one request, within [`Broker::limits`];
+/// [`Bulk`](crate::Bulk) takes any number of entries.
+///
+/// `queue` is a [`QueueInfo::id`], or anything else that the service knows a queue by.
+#[async_trait]
+pub trait Broker: Send + Sync {
+    /// What one request can hold.
+    fn limits(&self) -> Limits;
+
+    /// Reads a queue's settings and depth.
+    async fn describe(&self, queue: &str) -> Result<QueueInfo>;
+
+    /// Takes messages. Finding none does not prove the queue empty.
+    async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>>;
+
+    /// Sends messages, in order. An entry is `Ok` only if the service confirmed it.
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries>;
+
+    /// Changes how long messages stay hidden.
+    async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries>;
+
+    /// Deletes messages by their receipts.
+    async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries>;
+}

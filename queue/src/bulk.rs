@@ -1,0 +1,89 @@
+//! Any number of sends, hides or deletes, as few requests as the limits allow.
+
+use std::time::Duration;
+
+use backstop_engine::Outgoing;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use tokio::time::{Instant, timeout_at};
+
+use crate::{Broker, Entries, Error, Hide, Result};
+
+const REQUESTS_IN_FLIGHT: usize = 64;
+
+/// Splits work into requests, runs them concurrently, and answers within a time limit.
+///
+/// An entry that fails by itself, through no fault of its own, is tried once more. Requests
+/// overlap, so to keep FIFO order pass one message of each group at a time.
+pub struct Bulk<'a> {
+    broker: &'a dyn Broker,
+    queue: &'a str,
+    deadline: Instant,
+}
+
+impl<'a> Bulk<'a> {
+    /// Calls on `queue` that give up after `limit`.
+    pub fn new(broker: &'a dyn Broker, queue: &'a str, limit: Duration) -> Self {
+        Self { broker, queue, deadline: Instant::now() + limit }
+    }
+
+    /// Sends messages. An entry is `Ok` only if the service confirmed it.
+    pub async fn send(&self, messages: &[Outgoing]) -> Entries {
+        self.run(messages, |message| message.content.size(), |broker, queue, part| broker.send(queue, part)).await
+    }
+
+    /// Changes how long messages stay hidden.
+    pub async fn hide(&self, changes: &[Hide]) -> Entries {
+        self.run(changes, |_| 0, |broker, queue, part| broker.hide(queue, part)).await
+    }
+
+    /// Deletes messages by their receipts.
+    pub async fn delete(&self, receipts: &[String]) -> Entries {
+        self.run(receipts, |_| 0, |broker, queue, part| broker.delete(queue, part)).await
+    }
+
+    async fn run<T: Sync>(&self, items: &[T], size: fn(&T) -> usize, call: Call<T>) -> Entries {
+        let limits = self.broker.limits();
+        let mut requests = Vec::new();
+        let mut rest = items;
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().take(limits.batch_entries).take_while(|item| {
+                bytes += size(item);
+                bytes <= limits.batch_bytes
+            });
+            let (part, later) = rest.split_at(fitting.count().max(1));
+            requests.push(self.request_with_retry(part, call).boxed());
+            rest = later;
+        }
+        stream::iter(requests).buffered(REQUESTS_IN_FLIGHT).concat().await
+    }
+
+    async fn request_with_retry<T: Sync>(&self, part: &[T], call: Call<T>) -> Entries {
+        let mut entries = match self.request(&part.iter().collect::<Vec<_>>(), call).await {
+            Ok(entries) => entries,
+            // The client has already retried the request as a whole.
+            Err(error) => return vec![Err(error); part.len()],
+        };
+        let (places, again): (Vec<usize>, Vec<&T>) =
+            part.iter().enumerate().filter(|(place, _)| matches!(entries[*place], Err(Error::Unavailable(_)))).unzip();
+        if !again.is_empty()
+            && let Ok(second) = self.request(&again, call).await
+        {
+            for (place, entry) in places.into_iter().zip(second) {
+                entries[place] = entry;
+            }
+        }
+        entries
+    }
+
+    async fn request<T: Sync>(&self, part: &[&T], call: Call<T>) -> Result<Entries> {
+        let late = || Error::Unavailable(format!("{} did not answer in time", self.queue));
+        if Instant::now() >= self.deadline {
+            return Err(late());
+        }
+        timeout_at(self.deadline, call(self.broker, self.queue, part)).await.map_err(|_| late())?
+    }
+}
+
+type Call<T> = for<'c> fn(&'c dyn Broker, &'c str, &'c [&'c T]) -> BoxFuture<'c, Result<Entries>>;

@@ -1,0 +1,24 @@
+//! How a call to a queue or a store can fail.
+
+/// A failed call, or one failed entry of a batch.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The queue, table or mapping does not exist.
+    #[error("{0}")]
+    NotFound(String),
+    /// The caller lacks a permission.
+    #[error("{0}")]
+    Denied(String),
+    /// The request was refused, and would be again.
+    #[error("{0}")]
+    Invalid(String),
+    /// Too many messages are in flight.
+    #[error("{0}")]
+    OverLimit(String),
+    /// There was no answer, or a throttle or a server fault. The call may have taken effect.
+    #[error("{0}")]
+    Unavailable(String),
+}
+
+/// The result of a call to a queue or a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
