@@ -1,1 +1,20 @@
-//! End-to-end tests of Backstop, and the servers they run against.
+//! The servers that Backstop's end-to-end tests and benchmarks run against.
+//!
+//! They listen on loopback and run on threads of their own, so a test may block.
+
+mod commands;
+mod event;
+mod front;
+mod function;
+mod ministack;
+mod process;
+mod runtime_api;
+mod server;
+mod wait;
+
+pub use commands::{aws_config, backstop, binary, command, example, no_aws, repository};
+pub use event::sqs_event;
+pub use front::{Front, Mapping};
+pub use function::{Function, Outcome, Reply};
+pub use ministack::{Ministack, Queues};
+pub use wait::{eventually, wait_until};

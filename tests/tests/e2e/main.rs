@@ -1,0 +1,3 @@
+//! The one end-to-end test binary. `scripts/test` builds and installs what it needs.
+
+mod harness;
