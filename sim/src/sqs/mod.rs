@@ -92,7 +92,7 @@ impl Sqs {
         self.0.changed.notify_waiters();
     }
 
-    /// Creates a queue and returns its ARN.
+    /// Creates a queue, in place of any of that name, and returns its ARN.
     ///
     /// # Panics
     /// If its redrive policy names a missing queue, or one of the other kind.

@@ -1,0 +1,26 @@
+//! The suites. Each checks that every side did its work, and prints its own tables.
+
+mod cold;
+mod cost;
+mod memory;
+mod requests;
+mod warm;
+
+use anyhow::Result;
+
+use crate::Bench;
+
+pub(crate) struct Suite {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) run: fn(&Bench) -> Result<()>,
+}
+
+pub(crate) const SUITES: &[Suite] = &[
+    Suite { name: "cold", about: "from the start of the process to its first reply", run: cold::run },
+    Suite { name: "warm", about: "one healthy batch on a warm instance", run: warm::healthy },
+    Suite { name: "failing", about: "one batch with failures on a warm instance", run: warm::failing },
+    Suite { name: "cost", about: "everything spent on finishing the same traffic", run: cost::run },
+    Suite { name: "requests", about: "Backstop's AWS requests for one batch", run: requests::run },
+    Suite { name: "memory", about: "resident memory, with the policy loaded", run: memory::run },
+];
