@@ -1,1 +1,37 @@
-//! The rule language of Backstop policies.
+//! Backstop's rule language: a compiler from TOML to a compact form, and the evaluator of that form.
+//!
+//! The stock policy is this evaluator built as a component, with compiled rules as its settings.
+//!
+//! ```
+//! use backstop_policy::Action;
+//! use backstop_policy::testing::Case;
+//!
+//! let compiled = backstop_rules::compile(
+//!     r#"
+//!     [[rule]]
+//!     name = "ledger"
+//!     error-type = "LedgerClosed"
+//!     class = "permanent"
+//!     "#,
+//! )?;
+//! let rules = backstop_rules::Rules::load(&compiled)?;
+//!
+//! let Case { failure, message, history } = Case::new("billing.LedgerClosed", "March is closed");
+//! assert_eq!(rules.classify(&failure, &message, &history).unwrap().action, Action::Park);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[cfg(feature = "compile")]
+mod compile;
+mod facts;
+mod format;
+mod index;
+mod rule_set;
+mod rules;
+mod signals;
+mod test;
+
+#[cfg(feature = "compile")]
+pub use compile::{CompileError, MAX_FILE_BYTES, STOCK_RULES, compile, compile_named};
+pub use format::LoadError;
+pub use rules::Rules;

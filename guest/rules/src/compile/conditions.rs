@@ -1,0 +1,241 @@
+//! Reads the keys that say which messages a rule is for.
+
+use std::cell::OnceCell;
+
+use regex_lite::Regex;
+
+use super::entry::{self, Entry, Result};
+use crate::facts::{CLASSES, STAGES};
+use crate::format::Fact;
+use crate::signals::words::split_name;
+use crate::test::{LazyRegex, Test};
+
+/// Conditions of both kinds of rule.
+pub(super) const SHARED_KEYS: &[&str] = &[
+    "error-type",
+    "code",
+    "status",
+    "error-contains",
+    "error-phrase",
+    "error-regex",
+    "stage",
+    "stated-class",
+    "queue",
+    "group",
+    "attribute",
+    "attribute-regex",
+    "attribute-number",
+    "attribute-missing",
+    "body",
+    "body-contains",
+    "body-regex",
+    "body-number",
+    "body-missing",
+    "attempts",
+    "age",
+    "redrives",
+];
+pub(super) const RULE_KEYS: &[&str] = &["failing-for"];
+pub(super) const REDRIVE_KEYS: &[&str] = &["class", "rule", "park-reason", "consumer-version", "policy-version"];
+
+pub(super) enum Condition {
+    /// Exact values, which go in the index.
+    OneOf(Vec<String>),
+    Test(Test),
+}
+
+/// Reads the conditions of a rule: those under the shared keys and under `own_keys`.
+pub(super) fn read(rule: &Entry<'_>, own_keys: &[&str]) -> Result<Vec<(Fact, Condition)>> {
+    let mut conditions = Vec::new();
+    for entry in rule.members().filter(|entry| SHARED_KEYS.contains(&entry.key) || own_keys.contains(&entry.key)) {
+        let (subject, how) = entry.key.split_once('-').unwrap_or((entry.key, ""));
+        let fact = match subject {
+            "attribute" => Fact::Attribute,
+            "body" if how != "contains" && (how != "regex" || entry.is_table()) => Fact::Field,
+            _ => {
+                conditions.push(single(&entry)?);
+                continue;
+            }
+        };
+        for (name, condition) in named(&entry, how)? {
+            let fact = fact(name);
+            // The index holds one list of values for each fact of a rule.
+            if how.is_empty() && conditions.iter().any(|(other, c)| *other == fact && matches!(c, Condition::OneOf(_)))
+            {
+                return Err(
+                    entry.problem(format!("`{}` names the same thing twice; give it one list of values", entry.key))
+                );
+            }
+            conditions.push((fact, condition));
+        }
+    }
+    Ok(conditions)
+}
+
+fn single(entry: &Entry<'_>) -> Result<(Fact, Condition)> {
+    let count = |text: &str| text.parse::<u32>().ok().map(f64::from);
+    let time = |text: &str| entry::duration(text).map(f64::from);
+    let classes = || Ok(Condition::OneOf(entry.each(|item| Ok(item.choice(&CLASSES)?.0.into()))?));
+    Ok(match entry.key {
+        "error-type" => (Fact::ErrorType, names(entry)?),
+        "code" => (Fact::Code, names(entry)?),
+        "status" => (Fact::Status, Condition::OneOf(entry.each(statuses)?.concat())),
+        "error-contains" => (Fact::ErrorText, substrings(entry)?),
+        "error-phrase" => (Fact::Phrase, Condition::OneOf(entry.each(phrase)?)),
+        "error-regex" => (Fact::ErrorText, regexes(entry)?),
+        "stage" => (Fact::Stage, Condition::OneOf(entry.each(|item| Ok(item.choice(&STAGES)?.0.into()))?)),
+        "stated-class" => (Fact::StatedClass, classes()?),
+        "queue" => (Fact::Queue, patterns(entry.each(queue)?)),
+        "group" => (Fact::Group, names(entry)?),
+        "body-contains" => (Fact::Body, substrings(entry)?),
+        "body-regex" => (Fact::Body, regexes(entry)?),
+        "attempts" => (Fact::Attempts, range(entry, count, 1.0, r#"">= 3" (`max-attempts` sets the limit)"#)?),
+        "redrives" => (Fact::Redrives, range(entry, count, 0.0, r#""< 2""#)?),
+        "age" => (Fact::Age, range(entry, time, 0.0, r#""> 1h""#)?),
+        "failing-for" => (Fact::FailingFor, range(entry, time, 0.0, r#""> 10m""#)?),
+        "class" => (Fact::Class, classes()?),
+        "rule" => (Fact::Rule, names(entry)?),
+        "park-reason" => (Fact::ParkReason, names(entry)?),
+        "consumer-version" => (Fact::ConsumerVersion, names(entry)?),
+        "policy-version" => (Fact::PolicyVersion, names(entry)?),
+        other => unreachable!("`{other}` is listed as a condition but has no reader"),
+    })
+}
+
+/// Conditions on attributes or fields, each with the name or path that it is about.
+fn named(entry: &Entry<'_>, how: &str) -> Result<Vec<(String, Condition)>> {
+    if how == "missing" {
+        return entry.each(|name| Ok((path(name, name.text()?.trim())?, Condition::Test(Test::Missing))));
+    }
+    if entry.members().next().is_none() {
+        let key = entry.key;
+        return Err(entry.problem(format!("`{key}` needs the name to look at, as in `{key}.customer = …`")));
+    }
+    let mut conditions = Vec::new();
+    let mut pending: Vec<_> = entry.members().map(|member| (member.key.to_owned(), member)).collect();
+    while let Some((name, member)) = pending.pop() {
+        if member.members().next().is_some() {
+            pending.extend(member.members().map(|inner| (format!("{name}.{}", inner.key), inner)));
+            continue;
+        }
+        let number = |text: &str| text.parse().ok().filter(|number: &f64| number.is_finite());
+        let condition = match how {
+            "regex" => regexes(&member)?,
+            "number" => range(&member, number, f64::NEG_INFINITY, r#"">= 100""#)?,
+            _ => patterns(member.each(values)?.concat()),
+        };
+        conditions.push((path(&member, &name)?, condition));
+    }
+    Ok(conditions)
+}
+
+fn path(entry: &Entry<'_>, name: &str) -> Result<String> {
+    if name.split('.').any(|step| matches!(step, "" | "$" | "*")) || name.contains('[') {
+        let cure = "write it with dots alone, as in `lines.sku` for any line or `lines.0.sku` for the first";
+        return Err(entry.problem(format!("`{name}` is not a name or a path; {cure}")));
+    }
+    Ok(name.to_owned())
+}
+
+/// A value as written, and for a number the other ways in which programs print it.
+fn values(entry: &Entry<'_>) -> Result<Vec<String>> {
+    let written = entry.scalar()?.into_owned();
+    let mut spellings = Vec::new();
+    if !entry.is_text() && written.parse::<f64>().is_ok() {
+        let shortest =
+            if written.contains('.') { written.trim_end_matches('0').trim_end_matches('.') } else { &written };
+        let point = if shortest.contains('.') { "" } else { "." };
+        spellings.extend([shortest.to_owned(), format!("{shortest}{point}0"), format!("{shortest}{point}00")]);
+    }
+    spellings.push(written);
+    Ok(spellings)
+}
+
+fn names(entry: &Entry<'_>) -> Result<Condition> {
+    Ok(patterns(entry.each(|item| Ok(item.text()?.trim().to_owned()))?))
+}
+
+fn patterns(patterns: Vec<String>) -> Condition {
+    if patterns.iter().any(|pattern| pattern.contains(['*', '?'])) {
+        Condition::Test(Test::Like(patterns))
+    } else {
+        Condition::OneOf(patterns)
+    }
+}
+
+/// Policies see a queue's ARN, so a URL stands for the name at its end.
+fn queue(entry: &Entry<'_>) -> Result<String> {
+    let text = entry.text()?;
+    let text = text.trim();
+    Ok(if text.starts_with("http") && text.contains("://") {
+        text.trim_end_matches('/').rsplit('/').next().unwrap_or(text)
+    } else {
+        text
+    }
+    .into())
+}
+
+fn statuses(entry: &Entry<'_>) -> Result<Vec<String>> {
+    let text = entry.scalar()?.trim().to_lowercase();
+    if let [b'1'..=b'5', b'x', b'x'] = text.as_bytes() {
+        return Ok(vec![text]);
+    }
+    let status = |text: &str| text.trim().parse::<u16>().ok().filter(|status| (100..600).contains(status));
+    let (low, high) = text.split_once('-').unwrap_or((&text, &text));
+    match (status(low), status(high)) {
+        (Some(low), Some(high)) if low <= high => Ok((low..=high).map(|status| status.to_string()).collect()),
+        _ => Err(entry.expected(r#"an HTTP status such as 503, "5xx" or "500-504""#)),
+    }
+}
+
+fn phrase(entry: &Entry<'_>) -> Result<String> {
+    let text = entry.text()?;
+    let mut words = Vec::new();
+    split_name(&text, &mut words);
+    if words.is_empty() || text.contains('*') {
+        return Err(entry.expected("whole words; for anything else use `error-contains` or `error-regex`"));
+    }
+    Ok(words.join(" "))
+}
+
+fn substrings(entry: &Entry<'_>) -> Result<Condition> {
+    Ok(Condition::Test(Test::Contains(entry.each(|item| Ok(item.text()?.to_ascii_lowercase()))?)))
+}
+
+fn regexes(entry: &Entry<'_>) -> Result<Condition> {
+    let regexes = entry.each(|item| {
+        let pattern = item.text()?.into_owned();
+        if pattern.contains('\u{8}') {
+            return Err(
+                item.problem(r"in double quotes `\b` is a backspace; put the regular expression in single quotes")
+            );
+        }
+        Regex::new(&pattern)
+            .map_err(|error| item.problem(format!("`{}` is not a regular expression: {error}", item.key)))?;
+        Ok(LazyRegex { pattern, built: OnceCell::new() })
+    })?;
+    Ok(Condition::Test(Test::Matches(regexes)))
+}
+
+/// Reads comparisons such as `">= 2, < 5"`, of a number that is never below `least`.
+fn range(entry: &Entry<'_>, number: impl Fn(&str) -> Option<f64>, least: f64, example: &str) -> Result<Condition> {
+    let (mut low, mut high) = (least, f64::INFINITY);
+    let expected = || entry.expected(&format!("a comparison such as {example}"));
+    for comparison in entry.scalar().map_err(|_| expected())?.split(',').map(str::trim) {
+        let operand = comparison.trim_start_matches(['<', '>', '=']);
+        let bound = number(operand.trim()).ok_or_else(expected)?;
+        match &comparison[..comparison.len() - operand.len()] {
+            ">" => low = low.max(bound.next_up()),
+            ">=" => low = low.max(bound),
+            "<" => high = high.min(bound.next_down()),
+            "<=" => high = high.min(bound),
+            "=" | "==" => (low, high) = (low.max(bound), high.min(bound)),
+            _ => return Err(expected()),
+        }
+    }
+    let is_whole = least.is_finite();
+    if low > high || is_whole && low.ceil() > high {
+        return Err(entry.problem(format!("no value of `{}` can pass this comparison; widen it", entry.key)));
+    }
+    Ok(Condition::Test(Test::Within(low, high)))
+}

@@ -1,0 +1,152 @@
+//! Answers what rules ask about one failure or dead letter. Costly facts are worked out on first use.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
+
+use backstop_policy::{
+    AttributeValue, Class, Context, DeadLetter, Failure, History, Layers, Message, Millis, Stage, type_names,
+};
+
+use crate::format::Fact;
+use crate::signals::Signals;
+
+pub(crate) const CLASSES: [(&str, Class); 4] = [
+    ("transient", Class::Transient),
+    ("throttled", Class::Throttled),
+    ("permanent", Class::Permanent),
+    ("unknown", Class::Unknown),
+];
+
+pub(crate) const STAGES: [(&str, Stage); 5] = [
+    ("decode", Stage::Decode),
+    ("handle", Stage::Handle),
+    ("crash", Stage::Crash),
+    ("timeout", Stage::Timeout),
+    ("store", Stage::Store),
+];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Past<'a> {
+    Failing(&'a History),
+    Parked(&'a DeadLetter),
+}
+
+pub(crate) struct Facts<'a> {
+    signals: Option<Signals<'a>>,
+    message: &'a Message,
+    past: Past<'a>,
+    layers: OnceCell<Layers<'a>>,
+    fields: RefCell<BTreeMap<String, Vec<String>>>,
+    lower_case_error: OnceCell<String>,
+    lower_case_body: OnceCell<String>,
+}
+
+impl<'a> Facts<'a> {
+    pub(crate) fn new(failure: Option<&'a Failure>, message: &'a Message, past: Past<'a>) -> Self {
+        Self {
+            signals: failure.map(Signals::of),
+            message,
+            past,
+            layers: OnceCell::new(),
+            fields: RefCell::default(),
+            lower_case_error: OnceCell::new(),
+            lower_case_body: OnceCell::new(),
+        }
+    }
+
+    /// Whether any of the fact's values passes. Facts that are counts have none: see [`Self::count`].
+    pub(crate) fn any(&self, fact: &Fact, passes: &mut dyn FnMut(&str) -> bool) -> bool {
+        let (message, signals) = (self.message, self.signals.as_ref());
+        let failure = signals.map(Signals::failure);
+        let context = self.context();
+        match fact {
+            Fact::Stage => failure.is_some_and(|failure| passes(spelling(&STAGES, failure.stage))),
+            Fact::StatedClass => failure.and_then(|f| f.stated_class).is_some_and(|c| passes(spelling(&CLASSES, c))),
+            Fact::ErrorType => signals.is_some_and(|signals| signals.types().flat_map(type_names).any(passes)),
+            Fact::Status => signals.is_some_and(|signals| signals.any_status(passes)),
+            Fact::Code => signals.is_some_and(|signals| signals.any_code(passes)),
+            Fact::ErrorText => failure.is_some_and(|failure| failure.texts().any(passes)),
+            // A dead letter that the queue moved by itself is of unknown class.
+            Fact::Class => passes(spelling(&CLASSES, context.map_or(Class::Unknown, |context| context.class))),
+            Fact::ParkReason => passes(context.map_or("none", |context| &context.reason)),
+            Fact::Rule => context.is_some_and(|context| passes(&context.rule)),
+            Fact::ConsumerVersion => context.is_some_and(|context| passes(&context.consumer_version)),
+            Fact::PolicyVersion => context.is_some_and(|context| passes(&context.policy_version)),
+            Fact::Group => message.group.as_deref().is_some_and(passes),
+            Fact::Queue => passes(message.queue_name()) || passes(&message.source),
+            Fact::Attribute(name) => {
+                message.attributes.iter().filter(|attribute| attribute.name == *name).any(|attribute| match &attribute
+                    .value
+                {
+                    AttributeValue::Text(text) => passes(text),
+                    AttributeValue::Binary(bytes) => passes(&String::from_utf8_lossy(bytes)),
+                })
+            }
+            Fact::Body => {
+                let (body, payload) = (message.text().unwrap_or_default(), self.layers().payload());
+                passes(body) || payload.len() != body.len() && passes(payload)
+            }
+            Fact::Field(path) => self.any_field(path, passes),
+            Fact::Phrase | Fact::Attempts | Fact::Age | Fact::FailingFor | Fact::Redrives => false,
+        }
+    }
+
+    /// The value of a fact that is a count or a span of time.
+    pub(crate) fn count(&self, fact: &Fact) -> Option<u32> {
+        match (fact, self.past) {
+            (Fact::Attempts, Past::Failing(history)) => Some(history.attempts),
+            (Fact::Attempts, Past::Parked(_)) => self.context().map(|context| context.attempts),
+            (Fact::Age, Past::Failing(History { age, .. }) | Past::Parked(DeadLetter { age, .. })) => Some(*age),
+            (Fact::FailingFor, Past::Failing(history)) => Some(history.failing_for),
+            (Fact::Redrives, Past::Failing(history)) => Some(history.redrives),
+            (Fact::Redrives, Past::Parked(letter)) => Some(letter.redrives),
+            _ => None,
+        }
+    }
+
+    /// The error's text or the body, in lower case.
+    pub(crate) fn lower_case(&self, fact: &Fact) -> &str {
+        let cache = if *fact == Fact::Body { &self.lower_case_body } else { &self.lower_case_error };
+        cache.get_or_init(|| {
+            let mut all = String::new();
+            self.any(fact, &mut |text| {
+                all.extend([text, "\n"]);
+                false
+            });
+            all.make_ascii_lowercase();
+            all
+        })
+    }
+
+    /// The words in which phrases are sought.
+    pub(crate) fn prose(&self) -> Vec<&str> {
+        self.signals.as_ref().map(Signals::prose).unwrap_or_default()
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Millis> {
+        self.signals.as_ref()?.retry_after()
+    }
+
+    fn context(&self) -> Option<&'a Context> {
+        match self.past {
+            Past::Failing(_) => None,
+            Past::Parked(letter) => letter.context.as_ref(),
+        }
+    }
+
+    fn layers(&self) -> &Layers<'a> {
+        self.layers.get_or_init(|| self.message.layers())
+    }
+
+    fn any_field(&self, path: &str, passes: &mut dyn FnMut(&str) -> bool) -> bool {
+        let mut fields = self.fields.borrow_mut();
+        let values = fields
+            .entry(path.to_owned())
+            .or_insert_with(|| self.layers().fields(path).into_iter().map(Into::into).collect());
+        values.iter().any(|value| passes(value))
+    }
+}
+
+fn spelling<T: PartialEq>(spellings: &[(&'static str, T)], value: T) -> &'static str {
+    spellings.iter().find(|(_, candidate)| *candidate == value).map_or("", |(text, _)| text)
+}
