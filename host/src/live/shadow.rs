@@ -1,0 +1,100 @@
+//! A second policy that is asked after the live one, on its own thread, and changes nothing.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_channel};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use backstop_engine::{Case, Ruling};
+use parking_lot::Mutex;
+
+use super::News;
+use super::slot::Slot;
+use crate::{Outcome, Policy};
+
+/// Batches that may wait for a slow shadow. Later ones are skipped, since each holds its bodies.
+const BACKLOG: usize = 8;
+/// How long the shadow may take to load before a batch is skipped, and to finish when the consumer stops.
+const GRACE: Duration = Duration::from_secs(2);
+
+type Decided = Vec<(Case, Ruling)>;
+
+pub(super) struct Shadow {
+    slot: Arc<Slot>,
+    news: Arc<News>,
+    worker: OnceLock<Worker>,
+}
+
+struct Worker {
+    batches: SyncSender<Decided>,
+    /// Disconnects when the thread ends.
+    ended: Mutex<Receiver<()>>,
+}
+
+impl Shadow {
+    pub(super) fn new(slot: Slot, news: &Arc<News>) -> Self {
+        Self { slot: slot.into(), news: news.clone(), worker: OnceLock::new() }
+    }
+
+    pub(super) fn slot(&self) -> &Slot {
+        &self.slot
+    }
+
+    /// Queues a batch's decisions for comparison, and returns at once.
+    pub(super) fn compare(&self, decided: Decided) {
+        if self.worker.get_or_init(|| self.start()).batches.try_send(decided).is_err() {
+            tracing::debug!(event = "shadow_skipped", "the shadow policy is behind, and skips a batch");
+        }
+    }
+
+    fn start(&self) -> Worker {
+        let (batches, queued) = sync_channel::<Decided>(BACKLOG);
+        let (running, ended) = channel();
+        let (slot, news) = (self.slot.clone(), self.news.clone());
+        let work = move || -> std::io::Result<()> {
+            let _running = running;
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+            for decided in queued {
+                if let Some(policy) = runtime.block_on(slot.policy(GRACE)) {
+                    log_disagreements(&policy, &decided, &news);
+                }
+            }
+            Ok(())
+        };
+        if let Err(error) = std::thread::Builder::new().name("backstop-shadow".into()).spawn(work) {
+            tracing::error!(event = "policy_load_failed", role = "shadow", %error, "cannot start the shadow policy");
+        }
+        Worker { batches, ended: ended.into() }
+    }
+}
+
+impl Drop for Shadow {
+    fn drop(&mut self) {
+        let Some(Worker { batches, ended }) = self.worker.take() else { return };
+        drop(batches);
+        if ended.into_inner().recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
+            tracing::debug!(event = "shadow_skipped", "the shadow policy did not finish its last batches");
+        }
+    }
+}
+
+fn log_disagreements(policy: &Policy, decided: &Decided, news: &News) {
+    let mut session = policy.session();
+    for (case, ruling) in decided {
+        let (live, shadow) = (Outcome::of(ruling.verdict.clone()), Outcome::of(session.classify_in_batch(case)));
+        if !live.same_effect(&shadow) {
+            tracing::info!(
+                event = "shadow_disagreed",
+                id = case.message.id(),
+                queue = &*case.message.queue,
+                error_type = case.failure.error_type,
+                attempt = case.history.attempts,
+                policy = &*ruling.policy,
+                verdict = %live,
+                shadow_policy = &*policy.version(),
+                shadow_verdict = %shadow,
+                "the shadow policy would have decided otherwise"
+            );
+            news.lock().shadow_disagreements += 1;
+        }
+    }
+}

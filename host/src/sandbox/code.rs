@@ -1,0 +1,88 @@
+//! A policy's code, compiled and linked once so that instances are cheap.
+
+use std::sync::LazyLock;
+
+use parking_lot::Mutex;
+use wasmtime::Engine;
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+
+use super::config;
+use super::limits::Memory;
+use crate::LoadError;
+use crate::file::{CONTRACT, PACKAGE, PolicyFile, STOCK_WASM};
+
+static STOCK_NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stock.cwasm"));
+
+static ENGINE: LazyLock<Result<Engine, LoadError>> =
+    LazyLock::new(|| config::engine(env!("BACKSTOP_TARGET")).map_err(LoadError::invalid));
+
+static STOCK: LazyLock<Result<Code, LoadError>> = LazyLock::new(|| {
+    // It fails to load if the application turns on wasmtime features that `build.rs` did not have.
+    Code::link(&precompiled_stock().or_else(|_| compile(STOCK_WASM))?)
+});
+
+/// Compiled code, with the places of the contract's functions in it.
+#[derive(Clone)]
+pub(crate) struct Code {
+    pub(super) linked: InstancePre<Memory>,
+    pub(super) describe: ComponentExportIndex,
+    pub(super) configure: Option<ComponentExportIndex>,
+    pub(super) classify: Option<ComponentExportIndex>,
+    pub(super) redrive_filter: Option<ComponentExportIndex>,
+}
+
+impl Code {
+    pub(crate) fn of(file: &PolicyFile<'_>) -> Result<Self, LoadError> {
+        if file.has_stock_code() {
+            return STOCK.clone();
+        }
+        file.check_contract()?;
+        Self::link(&compile(file.bytes())?)
+    }
+
+    pub(crate) fn classifies(&self) -> bool {
+        self.classify.is_some()
+    }
+
+    pub(crate) fn filters_redrives(&self) -> bool {
+        self.redrive_filter.is_some()
+    }
+
+    fn link(component: &Component) -> Result<Self, LoadError> {
+        let find = |interface: &str, function: &str| {
+            let interface = component.get_export_index(None, &*format!("{PACKAGE}/{interface}@{CONTRACT}"))?;
+            component.get_export_index(Some(&interface), function)
+        };
+        let code = Self {
+            linked: Linker::new(component.engine()).instantiate_pre(component).map_err(LoadError::invalid)?,
+            describe: find("about", "describe").ok_or(LoadError::MissingExport("describe"))?,
+            configure: find("setup", "configure"),
+            classify: find("classifier", "classify"),
+            redrive_filter: find("redriver", "redrive-filter"),
+        };
+        if !code.classifies() && !code.filters_redrives() {
+            return Err(LoadError::MissingExport("classify or redrive-filter"));
+        }
+        Ok(code)
+    }
+}
+
+fn precompiled_stock() -> Result<Component, LoadError> {
+    // SAFETY: `build.rs` made these bytes with wasmtime, and they are part of this executable.
+    unsafe { Component::deserialize(&ENGINE.clone()?, STOCK_NATIVE) }.map_err(LoadError::invalid)
+}
+
+fn compile(wasm: &[u8]) -> Result<Component, LoadError> {
+    // Compiling an interpreter takes hundreds of megabytes, so only one is compiled at a time.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    Component::from_binary(&ENGINE.clone()?, wasm).map_err(LoadError::invalid)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_stock_code_needs_no_compilation() {
+        super::precompiled_stock().unwrap();
+    }
+}

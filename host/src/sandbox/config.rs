@@ -1,0 +1,18 @@
+//! The compiler's settings. `build.rs` shares this file, since precompiled code loads only under the same ones.
+
+use wasmtime::{Config, Engine};
+
+/// An engine for `target`. Naming it keeps the code to features that every such CPU has.
+pub(crate) fn engine(target: &str) -> wasmtime::Result<Engine> {
+    let mut config = Config::new();
+    config
+        .target(target)?
+        .consume_fuel(true)
+        // Well inside the 2 MiB stack of a thread.
+        .max_wasm_stack(512 << 10)
+        // These serve only backtraces and debuggers, and cost load time and memory.
+        .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
+        .debug_symbols(false);
+    Engine::new(&config)
+}

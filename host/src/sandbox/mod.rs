@@ -1,0 +1,11 @@
+//! Everything that touches wasmtime.
+
+mod code;
+mod config;
+mod contract;
+mod instance;
+mod limits;
+
+pub(crate) use code::Code;
+pub(crate) use instance::Instance;
+pub use limits::{MAX_FILE_BYTES, MAX_FUEL, MAX_MEMORY_BYTES};

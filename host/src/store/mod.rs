@@ -1,0 +1,143 @@
+//! Where policies are kept: a file or an S3 object, read and written conditionally.
+
+mod disk;
+mod s3;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use backstop_queue::Aws;
+use tokio::sync::OnceCell;
+
+pub(crate) use disk::read_file;
+
+use crate::LoadError;
+
+/// A path or an `s3://` URL.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    /// A file.
+    File(PathBuf),
+    /// An S3 object.
+    S3 {
+        /// Its bucket.
+        bucket: String,
+        /// Its key, as written: nothing in it is percent-decoded.
+        key: String,
+    },
+}
+
+impl Location {
+    /// Reads what is there, up to the size limit of a policy.
+    pub async fn read(&self, aws: &Aws) -> Result<Vec<u8>, LoadError> {
+        Ok(Store::new(aws.clone()).get(self).await?.bytes)
+    }
+
+    /// The location whose name is this one's followed by `suffix`.
+    pub(crate) fn suffixed(&self, suffix: &str) -> Self {
+        let mut location = self.clone();
+        match &mut location {
+            Self::File(path) => path.as_mut_os_string().push(suffix),
+            Self::S3 { key, .. } => key.push_str(suffix),
+        }
+        location
+    }
+}
+
+impl FromStr for Location {
+    type Err = LoadError;
+
+    fn from_str(text: &str) -> Result<Self, LoadError> {
+        let text = text.trim();
+        let Some((scheme, rest)) = text.split_once("://") else { return Ok(Self::File(text.into())) };
+        match rest.split_once('/') {
+            Some((bucket, key))
+                if scheme.eq_ignore_ascii_case("s3")
+                    && !bucket.is_empty()
+                    && !key.is_empty()
+                    && !key.ends_with('/') =>
+            {
+                Ok(Self::S3 { bucket: bucket.into(), key: key.into() })
+            }
+            _ => Err(LoadError::Setting(format!("{text:?} does not name a policy; give a path or s3://BUCKET/KEY"))),
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) => path.display().fmt(f),
+            Self::S3 { bucket, key } => write!(f, "s3://{bucket}/{key}"),
+        }
+    }
+}
+
+/// What a location held when it was read.
+pub(crate) struct Object {
+    pub(crate) bytes: Vec<u8>,
+    /// Changes whenever the bytes do.
+    pub(crate) tag: String,
+}
+
+/// What must be at a location for a write to go ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Expected<'a> {
+    Nothing,
+    Tag(&'a str),
+}
+
+/// Reads and writes locations. It makes an S3 client only if one of them needs it.
+pub(crate) struct Store {
+    aws: Aws,
+    client: OnceCell<aws_sdk_s3::Client>,
+}
+
+impl Store {
+    pub(crate) fn new(aws: Aws) -> Self {
+        Self { aws, client: OnceCell::new() }
+    }
+
+    pub(crate) async fn get(&self, location: &Location) -> Result<Object, LoadError> {
+        let unasked = || backstop_queue::Error::Unavailable(format!("{location} was reported unchanged, unasked"));
+        Ok(self.get_if_changed(location, None).await?.ok_or_else(unasked)?)
+    }
+
+    /// None if the object still has the tag `known`.
+    pub(crate) async fn get_if_changed(
+        &self,
+        location: &Location,
+        known: Option<&str>,
+    ) -> Result<Option<Object>, LoadError> {
+        match location {
+            Location::File(path) => Ok(Some(disk::get(path)?).filter(|object| Some(&*object.tag) != known)),
+            Location::S3 { bucket, key } => s3::get(self.client().await, bucket, key, known).await,
+        }
+    }
+
+    /// The tag of what is there, whatever its size. None if nothing is.
+    pub(crate) async fn tag(&self, location: &Location) -> backstop_queue::Result<Option<String>> {
+        match location {
+            Location::File(path) => disk::tag(path),
+            Location::S3 { bucket, key } => s3::tag(self.client().await, bucket, key).await,
+        }
+    }
+
+    /// Writes all of `bytes` or nothing. False if the location did not hold what was expected.
+    pub(crate) async fn put(
+        &self,
+        location: &Location,
+        bytes: &[u8],
+        expected: Expected<'_>,
+    ) -> backstop_queue::Result<bool> {
+        match location {
+            Location::File(path) => disk::put(path, bytes, expected),
+            Location::S3 { bucket, key } => s3::put(self.client().await, bucket, key, bytes, expected).await,
+        }
+    }
+
+    async fn client(&self) -> &aws_sdk_s3::Client {
+        self.client.get_or_init(|| s3::client(&self.aws)).await
+    }
+}
