@@ -74,12 +74,14 @@ fn is_status(earlier: &[Word<'_>], word: &Word<'_>, later: &[Word<'_>]) -> bool 
     if is_part_of_more || next.is_some_and(|next| word.rest.starts_with(' ') && next.is_any(UNITS)) {
         return false;
     }
-    let starts_text = word.follows_gap && word.before == b'\n';
+    let starts_text = word.follows_gap && matches!(word.before, b'\n' | b'[');
     let has_reason = next.is_some_and(|next| next.is_any(REASONS))
         // "order 404 not found" is not a status, but "404 Not Found" is.
         || matches!(later, [first, second, ..] if first.text.starts_with(char::is_uppercase)
             && REASON_PAIRS.iter().any(|[a, b]| first.is_any(&[a]) && second.is_any(&[b])));
-    let is_bracketed = matches!((word.before, word.rest.as_bytes()), (b'(', [b')', ..]) | (b'[', [b']', ..]));
+    // botocore prints `An error occurred (503)`; PostgreSQL's `Key (id)=(503)` is data.
+    let is_bracketed = matches!((word.before, word.rest.as_bytes()), (b'(', [b')', ..]) | (b'[', [b']', ..]))
+        && earlier.last().is_some_and(|last| last.is_any(&["occurred", "failed"]) || last.ends_with_any(&["error"]));
     starts_text || has_reason || is_bracketed || !word.follows_gap && is_labelled(earlier, word, next)
 }
 

@@ -130,9 +130,14 @@ impl Scanner<'_, '_> {
 
     fn quote(&mut self, kind: usize) {
         let bytes = self.text.as_bytes();
-        let is_bytes_literal = self.before() == b'b' && self.words.last().is_some_and(|word| word.text == "b");
-        let opens = (is_bytes_literal || b" \n\t([{=:,".contains(&self.before()))
-            && !bytes.get(self.at + 1).is_some_and(|next| b",)".contains(next));
+        // Python prints bytes as `b'…'`.
+        if self.before() == b'b' && self.words.last().is_some_and(|word| word.text == "b") {
+            self.words.pop();
+        } else if !b" \n\t([{=:,".contains(&self.before()) {
+            self.at += 1;
+            return;
+        }
+        let opens = !bytes.get(self.at + 1).is_some_and(|next| b",)".contains(next));
         let closes = |at: &usize| {
             bytes[*at] == bytes[self.at]
                 && bytes[at - 1] != b'\\'
@@ -151,7 +156,7 @@ impl Scanner<'_, '_> {
     /// Whether the quotation from here to `end` is part of the error itself.
     fn is_report(&self, end: usize) -> bool {
         let (quoted, after) = (&self.text[self.at + 1..end], &self.text[end + 1..]);
-        let mark = self.text[..self.at].trim_ascii_end().as_bytes().last().copied();
+        let mark = self.text[..self.at].trim_end_matches('b').trim_ascii_end().as_bytes().last().copied();
         let previous = self.words.last().filter(|_| !self.follows_gap);
         if after.starts_with(':') && matches!(mark, Some(b'{' | b',')) {
             let key = Word { text: quoted, before: b'"', rest: after, follows_gap: false };
