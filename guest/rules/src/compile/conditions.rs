@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use backstop_policy::type_names;
 use regex_lite::Regex;
 
 use super::entry::{self, Entry, Result};
@@ -46,6 +47,8 @@ pub(super) enum Condition {
 
 /// Reads the conditions of a rule: those under the shared keys and under `own_keys`.
 pub(super) fn read(rule: &Entry<'_>, own_keys: &[&str]) -> Result<Vec<(Fact, Condition)>> {
+    // A message can be parked without being tried, but cannot fail that way.
+    let least_attempts = if own_keys == REDRIVE_KEYS { 0.0 } else { 1.0 };
     let mut conditions = Vec::new();
     for entry in rule.members().filter(|entry| SHARED_KEYS.contains(&entry.key) || own_keys.contains(&entry.key)) {
         let (subject, how) = entry.key.split_once('-').unwrap_or((entry.key, ""));
@@ -53,7 +56,7 @@ pub(super) fn read(rule: &Entry<'_>, own_keys: &[&str]) -> Result<Vec<(Fact, Con
             "attribute" => Fact::Attribute,
             "body" if how != "contains" && (how != "regex" || entry.is_table()) => Fact::Field,
             _ => {
-                conditions.push(single(&entry)?);
+                conditions.push(single(&entry, least_attempts)?);
                 continue;
             }
         };
@@ -72,12 +75,12 @@ pub(super) fn read(rule: &Entry<'_>, own_keys: &[&str]) -> Result<Vec<(Fact, Con
     Ok(conditions)
 }
 
-fn single(entry: &Entry<'_>) -> Result<(Fact, Condition)> {
+fn single(entry: &Entry<'_>, least_attempts: f64) -> Result<(Fact, Condition)> {
     let count = |text: &str| text.parse::<u32>().ok().map(f64::from);
     let time = |text: &str| entry::duration(text).map(f64::from);
     let classes = || Ok(Condition::OneOf(entry.each(|item| Ok(item.choice(&CLASSES)?.0.into()))?));
     Ok(match entry.key {
-        "error-type" => (Fact::ErrorType, names(entry)?),
+        "error-type" => (Fact::ErrorType, patterns(entry.each(error_type)?)),
         "code" => (Fact::Code, names(entry)?),
         "status" => (Fact::Status, Condition::OneOf(entry.each(statuses)?.concat())),
         "error-contains" => (Fact::ErrorText, substrings(entry)?),
@@ -89,7 +92,9 @@ fn single(entry: &Entry<'_>) -> Result<(Fact, Condition)> {
         "group" => (Fact::Group, names(entry)?),
         "body-contains" => (Fact::Body, substrings(entry)?),
         "body-regex" => (Fact::Body, regexes(entry)?),
-        "attempts" => (Fact::Attempts, range(entry, count, 1.0, r#"">= 3" (`max-attempts` sets the limit)"#)?),
+        "attempts" => {
+            (Fact::Attempts, range(entry, count, least_attempts, r#"">= 3" (`max-attempts` sets the limit)"#)?)
+        }
         "redrives" => (Fact::Redrives, range(entry, count, 0.0, r#""< 2""#)?),
         "age" => (Fact::Age, range(entry, time, 0.0, r#""> 1h""#)?),
         "failing-for" => (Fact::FailingFor, range(entry, time, 0.0, r#""> 10m""#)?),
@@ -161,6 +166,11 @@ fn patterns(patterns: Vec<String>) -> Condition {
     } else {
         Condition::OneOf(patterns)
     }
+}
+
+/// Types are compared without their generic arguments.
+fn error_type(entry: &Entry<'_>) -> Result<String> {
+    Ok(type_names(entry.text()?.trim()).take(1).collect())
 }
 
 /// Policies see a queue's ARN, so a URL stands for the name at its end.

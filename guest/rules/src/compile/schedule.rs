@@ -53,7 +53,7 @@ pub(super) fn read(table: &Entry<'_>, base: &Retry) -> Result<Retry> {
         (retry.max_attempts, retry.give_up_after) = (max_attempts, give_up_after);
     }
     if let (Some(tiers), Delays::Tiers(waits), Some(attempts)) = (table.get("tiers"), &retry.delays, max_attempts)
-        && (attempts as usize) < waits.len()
+        && (attempts as usize) <= waits.len()
     {
         let needed = waits.len() + 1;
         return Err(

@@ -67,7 +67,9 @@ impl Score {
             tally.count += usize::from(verdict.action == Action::Park);
             if verdict.class != class {
                 let (label, rule) = (error.expected, verdict.rule);
-                score.differences.push(format!("{label:?}, but {rule}: {:?} {:?}", failure.error_type, failure.message));
+                score
+                    .differences
+                    .push(format!("{label:?}, but {rule}: {:?} {:?}", failure.error_type, failure.message));
             }
         }
         Ok(score)
@@ -86,7 +88,9 @@ impl Score {
 impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.differences.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
-        for (kind, parked) in [("transient or throttled", &self.retryable), ("permanent", &self.permanent), ("unknown", &self.unknown)] {
+        for (kind, parked) in
+            [("transient or throttled", &self.retryable), ("permanent", &self.permanent), ("unknown", &self.unknown)]
+        {
             writeln!(f, "{kind}: {} of {} parked at once", parked.count, parked.of)?;
         }
         write!(f, "same class as the label: {} of {}", self.total() - self.differences.len(), self.total())
