@@ -208,7 +208,8 @@ impl Context {
         let mut trims = TRIMS.iter();
         loop {
             // JSON escapes every other character that SQS refuses.
-            let json = serde_json::to_string(&stored).ok()?.replace('\u{FFFE}', "\\ufffe").replace('\u{FFFF}', "\\uffff");
+            let json =
+                serde_json::to_string(&stored).ok()?.replace('\u{FFFE}', "\\ufffe").replace('\u{FFFF}', "\\uffff");
             let attribute = Attribute::text(json);
             if attribute.size(CONTEXT_ATTRIBUTE) <= room {
                 content.attributes.insert(CONTEXT_ATTRIBUTE.into(), attribute);

@@ -2,19 +2,39 @@
 //!
 //! There is no I/O and no clock here. Time and jitter are arguments, and a queue's limits are data.
 
+mod batch;
 mod context;
+mod decision;
 mod failure;
+mod field;
+mod guard;
 mod message;
 mod opened;
+mod parked_key;
 mod policy;
 mod queue;
+mod reported;
+mod settings;
 pub mod text;
 mod time;
+mod tracker;
+mod vars;
+mod wait;
 
+pub use batch::{Arrival, Batch, Destination, Ending, Job, Plan, Planned, Queues};
 pub use context::{CONTEXT_ATTRIBUTE, Context, Reason, State};
+pub use decision::{Decision, HoldCause, Judgement, Outcome};
 pub use failure::{Cause, Class, Failure, Stage};
+pub use field::field_of;
+pub use guard::{Outage, Signal};
 pub use message::{Attribute, AttributeValue, Attributes, Content, Delivery, Outgoing};
 pub use opened::Message;
-pub use policy::{Action, Case, Classifier, History, Policies, PolicyNews, RedriveAction, RedriveVerdict, Ruling, Verdict};
+pub use parked_key::ParkedKey;
+pub use policy::{
+    Action, Case, Classifier, History, Policies, PolicyNews, RedriveAction, RedriveVerdict, Ruling, Verdict,
+};
 pub use queue::{Depth, Limits, QueueInfo, RedrivePolicy};
+pub use settings::{GuardSettings, IdempotencyKey, Order, Settings};
 pub use time::{Timestamp, format_duration, parse_duration};
+pub use tracker::Tracker;
+pub use vars::{SettingError, Vars};

@@ -42,6 +42,15 @@ impl Attribute {
         Self { data_type: "Binary".into(), value: AttributeValue::Binary(value.into()) }
     }
 
+    /// An attribute as SQS spells it: the type says which of the two values counts.
+    pub fn from_parts(data_type: String, text: Option<String>, binary: Option<Vec<u8>>) -> Self {
+        let value = match data_type.starts_with("Binary") {
+            true => AttributeValue::Binary(binary.unwrap_or_default()),
+            false => AttributeValue::Text(text.unwrap_or_default()),
+        };
+        Self { data_type, value }
+    }
+
     /// The value, unless it is binary.
     pub fn as_text(&self) -> Option<&str> {
         match &self.value {
@@ -131,6 +140,10 @@ pub struct Delivery {
     pub sequence: Option<String>,
     /// The queue that moved it here by its own redrive policy.
     pub moved_from: Option<String>,
+    /// Who sent it, if the queue says.
+    pub sender: Option<String>,
+    /// The MD5 of its body, if the queue says.
+    pub body_md5: Option<String>,
 }
 
 mod as_base64 {

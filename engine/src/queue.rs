@@ -67,10 +67,13 @@ fn check_text(text: &str) -> Result<(), String> {
 }
 
 pub(crate) fn check_attribute(name: &str, attribute: &crate::Attribute) -> Result<(), String> {
-    let well_formed = |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
+    let well_formed =
+        |part: &str| !part.is_empty() && part.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b));
     let reserved = |(first, _): (&str, &str)| ["aws", "amazon"].iter().any(|word| first.eq_ignore_ascii_case(word));
     if name.len() > 256 || !name.split('.').all(well_formed) || name.split_once('.').is_some_and(reserved) {
-        return Err("needs a name of letters, digits, _, - and inner dots that does not start with AWS. or Amazon.".into());
+        return Err(
+            "needs a name of letters, digits, _, - and inner dots that does not start with AWS. or Amazon.".into()
+        );
     }
     if attribute.as_bytes().is_empty() {
         return Err("is empty".into());
@@ -91,7 +94,7 @@ pub struct QueueInfo {
     pub fifo: bool,
     /// How long a receive hides a message.
     pub visibility: Duration,
-    /// How long after its send a message is deleted.
+    /// How long after its send a message is deleted. [`Duration::MAX`] if it never is.
     pub retention: Duration,
     /// Its limits.
     pub limits: Limits,

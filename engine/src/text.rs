@@ -45,3 +45,51 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     shown.into()
 }
+
+/// Error text for a log. Errors often quote their input, so this hides what is in quotes,
+/// a key's value as PostgreSQL reports it, and any long run of the body.
+///
+/// ```
+/// let masked = backstop_engine::text::mask(r#"can't read "4111 1111" as a number"#, "{}");
+/// assert_eq!(masked, r#"can't read "…" as a number"#);
+/// ```
+pub fn mask(text: &str, body: &str) -> String {
+    const LONGEST: usize = 600;
+    const TELLING_BODY: usize = 8;
+
+    // The text may have been cut short within the body, so the start of the body is enough.
+    let opening = &body[..body.floor_char_boundary(64)];
+    let text = match text.find(opening).filter(|_| opening.len() >= TELLING_BODY) {
+        Some(start) => format!(
+            "{}<body>{}",
+            &text[..start],
+            text[start..].strip_prefix(body).unwrap_or("").replace(body, "<body>")
+        ),
+        None => text.to_owned(),
+    };
+    let mut masked = String::new();
+    let mut closer = None;
+    let mut previous = ' ';
+    for c in text.chars() {
+        match closer {
+            Some(closing) if c == closing && previous != '\\' => {
+                masked.extend(['…', c]);
+                closer = None;
+            }
+            Some(_) => {}
+            None => {
+                closer = match c {
+                    '"' | '`' => Some(c),
+                    '\'' if !previous.is_alphanumeric() || masked.ends_with(" b") => Some(c),
+                    '(' if previous == '=' || masked.ends_with("row contains ") => Some(')'),
+                    _ => None,
+                };
+                masked.push(c);
+            }
+        }
+        previous = c;
+    }
+    masked.extend(closer.map(|_| '…'));
+    shorten(&mut masked, LONGEST);
+    masked
+}

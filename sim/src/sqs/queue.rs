@@ -212,6 +212,7 @@ impl Queue {
             deduplication_id: item.deduplication_id.as_deref().map(Into::into),
             sequence: self.spec.is_fifo().then(|| (18_000_000_000_000_000_000 + key.serial).to_string()),
             moved_from: item.moved_from.as_deref().map(Into::into),
+            ..Delivery::default()
         }
     }
 }

@@ -1,0 +1,166 @@
+//! One message's place in a batch, and what is known of its past.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::tracker::Seen;
+use crate::{Context, Failure, HoldCause, Judgement, Message, Outcome, Reason, Settings, State, Timestamp};
+
+/// SQS refuses requests from a clock that is further off than this.
+const CLOCK_SKEW: Duration = Duration::from_mins(5);
+
+pub(super) enum Step {
+    /// Not run: waiting for its turn, or for an earlier message of its group.
+    Untried,
+    Running {
+        since: Timestamp,
+    },
+    /// Waiting for a verdict.
+    Failed(Arc<Failure>),
+    /// Waiting for the next plan.
+    Wants(Want),
+    /// Waiting for the queue to confirm a send, which would earn it `outcome`.
+    Sending {
+        want: Want,
+        outcome: Outcome,
+    },
+    Settled(Outcome),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Want {
+    Retry(Duration),
+    Park(Reason),
+    Discard,
+    Hold(HoldCause),
+    HoldUntil(HoldCause, Timestamp),
+}
+
+pub(super) struct Slot {
+    pub(super) message: Arc<Message>,
+    pub(super) step: Step,
+    /// The next message of its FIFO group.
+    pub(super) follower: Option<usize>,
+    pub(super) seen: Seen,
+    pub(super) quick_retries: u32,
+    pub(super) judgement: Option<Box<Judgement>>,
+    pub(super) copy_refused: bool,
+    pub(super) problem: Option<String>,
+}
+
+impl Slot {
+    pub(super) fn new(message: Message, seen: Seen) -> Self {
+        Self {
+            message: Arc::new(message),
+            step: Step::Untried,
+            follower: None,
+            seen,
+            quick_retries: 0,
+            judgement: None,
+            copy_refused: false,
+            problem: None,
+        }
+    }
+
+    /// The history that it carries as one of our copies. A copy that reached the queue long
+    /// after it was written has been through the dead-letter queue, and starts afresh.
+    pub(super) fn carried(&self) -> Option<&Context> {
+        let Message { delivery, context, .. } = &*self.message;
+        context.as_deref().filter(|context| {
+            context.state == State::Copy
+                && delivery.sent_at.since(context.at).max(context.at.since(delivery.sent_at)) <= CLOCK_SKEW
+        })
+    }
+
+    pub(super) fn hops(&self) -> u32 {
+        self.carried().map_or(0, |carried| carried.hops)
+    }
+
+    pub(super) fn redrives(&self) -> u32 {
+        self.message.context.as_deref().map_or(0, |context| {
+            let moved_by_another_tool = context.state != State::Redriven && self.carried().is_none();
+            context.redrives.saturating_add(moved_by_another_tool.into())
+        })
+    }
+
+    pub(super) fn not_before(&self, settings: &Settings) -> Option<Timestamp> {
+        self.carried().and_then(|carried| Some(carried.not_before?.min(carried.at + settings.max_delay)))
+    }
+
+    pub(super) fn first_received_at(&self) -> Timestamp {
+        self.carried().and_then(|carried| carried.first_received_at).unwrap_or(self.message.delivery.first_received_at)
+    }
+
+    /// When it was sent or, failing a record of that, first received since its last redrive.
+    pub(super) fn born_at(&self) -> Timestamp {
+        match self.redrives() {
+            0 => self.message.first_sent_at(),
+            _ => self.first_received_at().min(self.message.delivery.sent_at),
+        }
+    }
+
+    /// Counts every earlier receive that this instance did not see fail as an idle one.
+    pub(super) fn excuse_earlier_receives(&mut self) {
+        let earlier = self.message.delivery.receive_count.saturating_sub(1);
+        self.seen.idle_receives = earlier.saturating_sub(self.seen.failed_receives);
+    }
+
+    /// Attempts before this receive. One that nothing speaks for counts as an attempt.
+    pub(super) fn earlier_attempts(&self) -> u32 {
+        let delivery = &self.message.delivery;
+        let came_early = self
+            .carried()
+            .and_then(|carried| carried.not_before)
+            .is_some_and(|due| is_early(delivery.first_received_at, due));
+        let idle = self.seen.idle_receives.max(came_early.into());
+        let on_this_copy = delivery.receive_count.saturating_sub(1).saturating_sub(idle).max(self.seen.failed_receives);
+        on_this_copy.saturating_add(self.carried().map_or(0, |carried| carried.step))
+    }
+
+    /// Its context as of now, for a copy or a dead letter.
+    pub(super) fn context(&self, state: State, settings: &Settings, now: Timestamp) -> Context {
+        let message = &*self.message;
+        let carried = self.carried().cloned().unwrap_or_default();
+        let mut context = Context {
+            state,
+            id: message.id().to_owned(),
+            source: message.queue.to_string(),
+            at: now,
+            sent_at: Some(message.first_sent_at()),
+            reason: None,
+            attempts: carried.attempts.saturating_add(self.seen.failed_calls),
+            receives: carried.receives.saturating_add(message.delivery.receive_count),
+            step: self
+                .judgement
+                .as_ref()
+                .map_or_else(|| self.earlier_attempts(), |judgement| judgement.history.attempts),
+            redrives: self.redrives(),
+            first_failure_at: carried.first_failure_at.or(self.seen.first_failure_at),
+            last_failure_at: self.seen.last_failure_at.or(carried.last_failure_at),
+            first_received_at: Some(self.first_received_at()),
+            not_before: None,
+            consumer: settings.consumer_version.clone(),
+            trace_id: message.content().trace.as_deref().and_then(trace_id),
+            follows: None,
+            idempotency_window_s: settings.idempotency.as_ref().map(|_| settings.idempotency_window.as_secs()),
+            run: message.context.as_ref().and_then(|context| context.run.clone()),
+            ..carried
+        };
+        if let Some(judgement) = &self.judgement {
+            context.error = Some(Failure::clone(&judgement.failure));
+            context.class = judgement.verdict.class;
+            context.rule.clone_from(&judgement.verdict.rule);
+            context.policy = judgement.policy.to_string();
+        }
+        context
+    }
+}
+
+/// Clocks differ a little, and a receive is too dear to spend on the last seconds of a wait.
+pub(super) fn is_early(now: Timestamp, due: Timestamp) -> bool {
+    due.since(now) > Duration::from_secs(2)
+}
+
+fn trace_id(header: &str) -> Option<String> {
+    header.split(';').find_map(|part| part.trim().strip_prefix("Root=")).map(Into::into)
+}
