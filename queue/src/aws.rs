@@ -37,7 +37,8 @@ impl Aws {
     }
 
     async fn load(&self) -> SdkConfig {
-        let http = aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
+        let http =
+            aws_smithy_http_client::Builder::new().tls_provider(Provider::Rustls(CryptoMode::Ring)).build_https();
         // Above the longest poll, and far below the SDK's five minutes.
         let timeouts = TimeoutConfig::builder().operation_attempt_timeout(Duration::from_secs(30)).build();
         let mut loader = aws_config::from_env().http_client(http).timeout_config(timeouts);

@@ -5,9 +5,9 @@ use std::time::Duration;
 use backstop_engine::Outgoing;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
-use crate::{Broker, Entries, Error, Hide, Result};
+use crate::{Broker, Entries, Error, Hide, Result, within};
 
 const REQUESTS_IN_FLIGHT: usize = 64;
 
@@ -78,11 +78,8 @@ impl<'a> Bulk<'a> {
     }
 
     async fn request<T: Sync>(&self, part: &[&T], call: Call<T>) -> Result<Entries> {
-        let late = || Error::Unavailable(format!("{} did not answer in time", self.queue));
-        if Instant::now() >= self.deadline {
-            return Err(late());
-        }
-        timeout_at(self.deadline, call(self.broker, self.queue, part)).await.map_err(|_| late())?
+        within(self.deadline.saturating_duration_since(Instant::now()), self.queue, call(self.broker, self.queue, part))
+            .await
     }
 }
 

@@ -22,3 +22,12 @@ pub enum Error {
 
 /// The result of a call to a queue or a store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Gives up on a call to `what` after `limit`.
+pub async fn within<T>(limit: std::time::Duration, what: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
+    let late = || Error::Unavailable(format!("{what} did not answer in time"));
+    if limit.is_zero() {
+        return Err(late());
+    }
+    tokio::time::timeout(limit, call).await.map_err(|_| late())?
+}

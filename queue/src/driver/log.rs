@@ -1,0 +1,165 @@
+//! The log: one line for each decision that was not a plain success, and one for each signal.
+
+use std::sync::atomic::Ordering;
+
+use backstop_engine::text::mask;
+use backstop_engine::{Decision, Failure, HoldCause, Outcome, Reason, Settings, Signal};
+use tracing::{Level, error, info, warn};
+
+use super::Report;
+use super::queue_state::QueueState;
+use crate::{Entries, Error};
+
+/// The `tracing` target of the lines that record decisions.
+pub const DECISION_TARGET: &str = "backstop::decision";
+
+pub(super) fn report(report: &Report, queue: &QueueState, settings: &Settings) {
+    if !tracing::enabled!(Level::ERROR) {
+        return;
+    }
+    for signal in &report.signals {
+        let (event, queue) = (signal.as_str(), &*queue.id);
+        match signal {
+            Signal::BreakerOpened => error!(event, queue, "most attempts are failing: holding messages and probing"),
+            Signal::BreakerClosed => warn!(event, queue, "an attempt succeeded: running messages again"),
+            Signal::ParkBudgetEmpty => {
+                error!(event, queue, "too many parks and too few successes: holding instead of parking")
+            }
+        }
+    }
+    for decision in report.decisions.iter().filter(|d| d.outcome != Outcome::Handled || d.judgement.is_some()) {
+        log_decision(decision, settings);
+        log_low_max_receives(decision, queue);
+    }
+}
+
+fn log_decision(decision: &Decision, settings: &Settings) {
+    let Decision { message, outcome, judgement, problem } = decision;
+    let judgement = judgement.as_deref();
+    let for_logs = |failure: &Failure| {
+        let mut failure = Failure { stack: String::new(), ..failure.clone() };
+        if !settings.log_bodies {
+            failure.message = mask(&failure.message, message.body());
+            failure.causes.iter_mut().for_each(|cause| cause.message = mask(&cause.message, message.body()));
+        }
+        failure
+    };
+    let failure = judgement.map(|judgement| for_logs(&judgement.failure));
+    let (reason, delay, copied, context) = match outcome {
+        Outcome::Parked { reason, unsent_context } => (Some(reason.as_str()), None, false, unsent_context.clone()),
+        Outcome::Stuck { reason } => (Some(reason.as_str()), None, false, None),
+        Outcome::Waiting { hold, delay, copied } => (hold.map(HoldCause::as_str), *delay, *copied, None),
+        _ => (None, None, false, None),
+    };
+    let context = context.map(|mut context| {
+        context.error = context.error.as_ref().map(for_logs);
+        json(&context)
+    });
+    let causes = failure.as_ref().filter(|failure| !failure.causes.is_empty()).map(|failure| json(&failure.causes));
+    let attributes = settings.log_bodies.then(|| json(&message.content().attributes));
+    let history = judgement.map(|judgement| judgement.history);
+
+    macro_rules! line {
+        ($level:ident, $text:literal) => {
+            $level!(
+                target: DECISION_TARGET,
+                event = "decision",
+                outcome = outcome.name(),
+                reason,
+                queue = &*message.queue,
+                id = message.id(),
+                group = message.content().group.as_deref(),
+                receive = message.delivery.receive_count,
+                delay_s = delay.map(|delay| delay.as_secs()),
+                copied = copied.then_some(true),
+                class = judgement.map(|judgement| judgement.verdict.class.as_str()),
+                rule = judgement.map(|judgement| judgement.verdict.rule.as_str()),
+                policy = judgement.map(|judgement| &*judgement.policy),
+                policy_fault = judgement.and_then(|judgement| judgement.fault.as_deref()),
+                attempt = history.map(|history| history.attempts),
+                quick_retries = history.map(|history| history.quick_retries),
+                can_retry_now = history.map(|history| history.can_retry_now),
+                age_ms = history.map(|history| history.age_ms),
+                failing_for_ms = history.map(|history| history.failing_for_ms),
+                receives_left = history.and_then(|history| history.receives_left),
+                redrives = history.map(|history| history.redrives),
+                stage = failure.as_ref().map(|failure| failure.stage.as_str()),
+                error_type = failure.as_ref().map(|failure| failure.error_type.as_str()),
+                error_message = failure.as_ref().map(|failure| failure.message.as_str()),
+                error_code = failure.as_ref().and_then(|failure| failure.code.as_deref()),
+                error_status = failure.as_ref().and_then(|failure| failure.status),
+                error_causes = causes.as_deref(),
+                retry_after_ms = failure.as_ref().and_then(|failure| failure.retry_after_ms),
+                stated_class = failure.as_ref().and_then(|failure| failure.stated_class).map(|class| class.as_str()),
+                problem = problem.as_deref(),
+                context = context.as_deref(),
+                body = settings.log_bodies.then(|| message.body()),
+                attributes = attributes.as_deref(),
+                $text
+            )
+        };
+    }
+    match outcome {
+        Outcome::Stuck { .. } => line!(error, "could not park the message, so it stays on its queue"),
+        Outcome::Waiting { hold: Some(HoldCause::Stalled), .. } => {
+            line!(error, "the group is stalled behind this message")
+        }
+        Outcome::Parked { unsent_context: Some(_), .. } => {
+            line!(warn, "parked with no room for its context, which is here")
+        }
+        Outcome::Parked { .. } => line!(warn, "parked"),
+        Outcome::Discarded => line!(warn, "discarded"),
+        Outcome::Waiting { .. } if problem.is_some() => line!(warn, "will be delivered again, though not as planned"),
+        Outcome::Waiting { .. } => line!(info, "will be delivered again"),
+        Outcome::Duplicate => line!(info, "already handled"),
+        Outcome::Handled => line!(info, "handled on a quick retry"),
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_default()
+}
+
+/// Says once that the policy wants more attempts than the queue gives receives.
+fn log_low_max_receives(decision: &Decision, queue: &QueueState) {
+    let Some(judgement) = &decision.judgement else { return };
+    let what_then = match decision.outcome {
+        Outcome::Waiting { hold: None, copied: true, .. } => "retrying with copies",
+        Outcome::Parked {
+            reason: Reason::LastReceive | Reason::OutOfHops | Reason::NoRoom | Reason::CopyRefused,
+            ..
+        } => "parking early",
+        _ => return,
+    };
+    if judgement.history.receives_left == Some(0) && !queue.low_max_receives_logged.swap(true, Ordering::Relaxed) {
+        let receives = decision.message.delivery.receive_count;
+        let wanted = judgement.verdict.attempt_limit.map_or("more".into(), |limit| limit.to_string());
+        warn!(
+            event = "max_receive_count_low",
+            queue = &*queue.id,
+            rule = judgement.verdict.rule,
+            "the policy wants {wanted} attempts, but maxReceiveCount ran out at {receives}: {what_then}. Raise maxReceiveCount"
+        );
+    }
+}
+
+fn failures(results: &Entries) -> Option<(usize, &Error)> {
+    let errors = || results.iter().filter_map(|result| result.as_ref().err());
+    Some((errors().count(), errors().next()?))
+}
+
+pub(super) fn not_deleted(queue: &str, results: &Entries) {
+    if let Some((count, problem)) = failures(results) {
+        warn!(event = "delete_failed", queue, count, %problem, "finished messages will be delivered again");
+    }
+}
+
+pub(super) fn not_renewed(queue: &str, results: &Entries) {
+    if let Some((count, problem)) = failures(results) {
+        warn!(event = "renewal_failed", queue, count, %problem, "messages may be delivered again while they run");
+    }
+}
+
+pub(super) fn store_failed(queue: &str, problem: &Error) {
+    error!(event = "store_failed", queue, %problem, "the state store failed");
+}

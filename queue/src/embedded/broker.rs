@@ -1,0 +1,104 @@
+//! The embedded queue as a [`Broker`], and the two things it can do that SQS cannot.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
+use tokio::time::Instant;
+
+use super::messages::Messages;
+use super::queues::Queue;
+use super::{Embedded, LIMITS, state};
+use crate::{Broker, Entries, Error, Hide, Receive, Result};
+
+/// Other processes send too, and SQLite cannot announce that.
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+impl Embedded {
+    /// Reads messages in order without receiving them, hidden ones too. Start with a cursor of 0.
+    /// Returns a page, which is empty at the end, and the cursor after it.
+    pub fn browse(&self, queue: &str, cursor: u64) -> Result<(Vec<Delivery>, u64)> {
+        self.read(|db, now| Messages::of(db, queue, now)?.browse(cursor))
+    }
+
+    /// Sends all of `messages` or, at the first error, none. Returns how many.
+    ///
+    /// `label` names the input. While the queue still has messages from a load with the same
+    /// label, this sends nothing and returns None, so that an interrupted run can be repeated.
+    pub fn load<E: From<Error>>(
+        &self,
+        queue: &str,
+        label: Option<&str>,
+        messages: impl IntoIterator<Item = Result<Outgoing, E>>,
+    ) -> Result<Option<u64>, E> {
+        let mut input_error = None;
+        let loaded = self.write(|db, now| {
+            let key = format!("loaded#{queue}");
+            let mut unfinished = db.prepare("SELECT 1 FROM messages WHERE queue = ? AND first")?;
+            if let Some(label) = label {
+                if state::get(db, &key)?.as_deref() == Some(label) && unfinished.exists([Queue::find(db, queue)?.id])? {
+                    return Ok(None);
+                }
+                state::put(db, &key, label, None)?;
+            }
+            let target = Messages::of(db, queue, now)?;
+            let mut count = 0;
+            for message in messages {
+                let message = message.map_err(|error| {
+                    input_error = Some(error);
+                    Error::Invalid("the input failed".into())
+                })?;
+                target.send(&message)??;
+                count += 1;
+            }
+            Ok(Some(count))
+        });
+        loaded.map_err(|error| input_error.unwrap_or_else(|| error.into()))
+    }
+
+    fn each<T>(
+        &self,
+        queue: &str,
+        items: &[&T],
+        change: impl Fn(&Messages<'_>, &T) -> Result<Result<()>>,
+    ) -> Result<Entries> {
+        self.write(|db, now| {
+            let messages = Messages::of(db, queue, now)?;
+            items.iter().map(|item| change(&messages, item)).collect()
+        })
+    }
+}
+
+#[async_trait]
+impl Broker for Embedded {
+    fn limits(&self) -> Limits {
+        LIMITS
+    }
+
+    async fn describe(&self, queue: &str) -> Result<QueueInfo> {
+        self.read(|db, now| Queue::find(db, queue)?.describe(db, now))
+    }
+
+    async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
+        let give_up = Instant::now() + how.wait;
+        loop {
+            let deliveries = self.write(|db, now| Messages::of(db, queue, now)?.receive(how))?;
+            if !deliveries.is_empty() || Instant::now() >= give_up {
+                return Ok(deliveries);
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+    }
+
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        self.each(queue, messages, |messages, message| messages.send(message))
+    }
+
+    async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
+        self.each(queue, changes, |messages, change| messages.hide(&change.receipt, change.duration))
+    }
+
+    async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries> {
+        self.each(queue, receipts, |messages, receipt| messages.delete(receipt))
+    }
+}

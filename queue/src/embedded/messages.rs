@@ -1,0 +1,233 @@
+//! What sending, receiving, hiding and deleting do to the tables.
+
+use std::time::Duration;
+
+use backstop_engine::{Content, Delivery, Outgoing, Timestamp};
+use rusqlite::{Connection, OptionalExtension, Row, params};
+
+use super::queues::Queue;
+use super::{LIMITS, from_sql, state, to_sql};
+use crate::{Error, Receive, Result};
+
+const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
+
+const SELECT_DELIVERY: &str =
+    "SELECT seq, receives, first_received_at, line, id, sent_at, moved_from, deduplication_id,
+    group_id, trace, attributes, body FROM messages JOIN contents USING (seq)";
+
+/// One queue, within one transaction.
+pub(super) struct Messages<'a> {
+    db: &'a Connection,
+    queue: Queue,
+    now: Timestamp,
+}
+
+/// A message's place on its queue.
+struct Place {
+    seq: i64,
+    line: Option<String>,
+    visible_at: Timestamp,
+    receives: u32,
+}
+
+impl Place {
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self { seq: row.get(0)?, line: row.get(1)?, visible_at: from_sql(row.get(2)?), receives: row.get(3)? })
+    }
+}
+
+impl<'a> Messages<'a> {
+    pub(super) fn of(db: &'a Connection, queue: &str, now: Timestamp) -> Result<Self> {
+        Ok(Self { db, queue: Queue::find(db, queue)?, now })
+    }
+
+    /// The outer error is the database's, and the inner one is the message's own fault.
+    pub(super) fn send(&self, message: &Outgoing) -> Result<Result<()>> {
+        let Outgoing { content, deduplication_id, delay } = message;
+        let fault = match self.queue.fifo {
+            true if content.group.is_none() => Some("a FIFO queue needs a group".into()),
+            true if !delay.is_zero() => Some("a FIFO queue takes no delay".into()),
+            _ if *delay > LIMITS.delay => Some("the delay is over 15 minutes".into()),
+            _ => LIMITS.check(content).err(),
+        };
+        if let Some(fault) = fault {
+            return Ok(Err(Error::Invalid(fault)));
+        }
+        if let Some(id) = deduplication_id.as_ref().filter(|_| self.queue.fifo) {
+            let key = format!("sent#{}#{id}", self.queue.name);
+            if state::put_new(self.db, &key, "", self.now + DEDUPLICATION_WINDOW, self.now)?.is_some() {
+                return Ok(Ok(()));
+            }
+        }
+        let line = content.group.as_deref().filter(|_| self.queue.fifo);
+        let seq = self.append(self.queue.id, line, self.now + *delay, 0)?;
+        let attributes = (!content.attributes.is_empty()).then(|| serde_json::to_string(&content.attributes));
+        let attributes = attributes.transpose().map_err(|error| Error::Invalid(error.to_string()))?;
+        self.db.prepare_cached("INSERT INTO contents VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?)")?.execute(params![
+            seq,
+            format!("{:032x}", fastrand::u128(..)),
+            to_sql(self.now),
+            deduplication_id,
+            content.group,
+            content.trace,
+            attributes,
+            content.body,
+        ])?;
+        Ok(Ok(()))
+    }
+
+    fn append(&self, queue: i64, line: Option<&str>, visible_at: Timestamp, receives: u32) -> Result<i64> {
+        let sql = "INSERT INTO messages (queue, line, first, visible_at, receives) VALUES (?1, ?2, ?3, ?4, ?5)";
+        let first = match line {
+            Some(line) => !self
+                .db
+                .prepare_cached("SELECT 1 FROM messages WHERE queue = ? AND line = ?")?
+                .exists(params![queue, line])?,
+            None => true,
+        };
+        Ok(self.db.prepare_cached(sql)?.insert(params![queue, line, first, to_sql(visible_at), receives])?)
+    }
+
+    pub(super) fn receive(&self, how: Receive) -> Result<Vec<Delivery>> {
+        let sql = "SELECT seq, line, visible_at, receives FROM messages
+                   WHERE queue = ? AND first AND visible_at <= ? ORDER BY visible_at, seq LIMIT ?";
+        let most = how.max.min(LIMITS.batch_entries);
+        let (mut deliveries, mut bytes) = (Vec::new(), 0);
+        // Go round again only if all that was due had to be moved to the dead-letter queue.
+        while deliveries.is_empty() {
+            let mut query = self.db.prepare_cached(sql)?;
+            let due = query
+                .query_map([self.queue.id, to_sql(self.now), most as i64], Place::read)?
+                .collect::<Result<Vec<_>, _>>()?;
+            if due.is_empty() {
+                break;
+            }
+            for first in due {
+                let mut next = Some(first);
+                while let Some(place) = next.filter(|place| place.visible_at <= self.now) {
+                    if deliveries.len() == most || bytes >= LIMITS.batch_bytes {
+                        return Ok(deliveries);
+                    }
+                    next = self.behind(&place)?;
+                    match &self.queue.dead_letters {
+                        Some((target, _)) if place.receives >= self.queue.max_receives => {
+                            self.move_to(*target, &place)?
+                        }
+                        _ => {
+                            let delivery = self.deliver(&place, how.visibility)?;
+                            bytes += delivery.content.size();
+                            deliveries.push(delivery);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(deliveries)
+    }
+
+    fn behind(&self, place: &Place) -> Result<Option<Place>> {
+        let Some(line) = &place.line else { return Ok(None) };
+        let sql = "SELECT seq, line, visible_at, receives FROM messages WHERE queue = ? AND line = ? AND seq > ? ORDER BY seq LIMIT 1";
+        Ok(self.db.prepare_cached(sql)?.query_row(params![self.queue.id, line, place.seq], Place::read).optional()?)
+    }
+
+    fn deliver(&self, place: &Place, visibility: Duration) -> Result<Delivery> {
+        let sql = "UPDATE messages SET visible_at = ?, receives = receives + 1,
+                   first_received_at = coalesce(first_received_at, ?) WHERE seq = ?";
+        self.db.prepare_cached(sql)?.execute([to_sql(self.now + visibility), to_sql(self.now), place.seq])?;
+        let mut query = self.db.prepare_cached(&format!("{SELECT_DELIVERY} WHERE seq = ?"))?;
+        Ok(query.query_row([place.seq], read_delivery)?)
+    }
+
+    fn move_to(&self, target: i64, place: &Place) -> Result<()> {
+        self.unlink(place)?;
+        let seq = self.append(target, place.line.as_deref(), self.now, place.receives)?;
+        let sql = "UPDATE contents SET seq = ?, moved_from = ? WHERE seq = ?";
+        self.db.prepare_cached(sql)?.execute(params![seq, self.queue.name, place.seq])?;
+        Ok(())
+    }
+
+    /// Takes a message out of its queue and gives the next of its line its turn.
+    fn unlink(&self, place: &Place) -> Result<()> {
+        self.db.prepare_cached("DELETE FROM messages WHERE seq = ?")?.execute([place.seq])?;
+        if let Some(line) = &place.line {
+            let sql = "UPDATE messages SET first = 1 WHERE seq = (SELECT min(seq) FROM messages WHERE queue = ? AND line = ?)";
+            self.db.prepare_cached(sql)?.execute(params![self.queue.id, line])?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn hide(&self, receipt: &str, duration: Duration) -> Result<Result<()>> {
+        if duration > LIMITS.hide {
+            return Ok(Err(Error::Invalid("a message cannot be hidden for over 12 hours".into())));
+        }
+        let Some(place) = self.find(receipt)? else { return Ok(Err(stale(receipt))) };
+        self.db
+            .prepare_cached("UPDATE messages SET visible_at = ? WHERE seq = ?")?
+            .execute([to_sql(self.now + duration), place.seq])?;
+        Ok(Ok(()))
+    }
+
+    pub(super) fn delete(&self, receipt: &str) -> Result<Result<()>> {
+        let Some(place) = self.find(receipt)? else { return Ok(Err(stale(receipt))) };
+        self.unlink(&place)?;
+        self.db.prepare_cached("DELETE FROM contents WHERE seq = ?")?.execute([place.seq])?;
+        Ok(Ok(()))
+    }
+
+    fn find(&self, receipt: &str) -> Result<Option<Place>> {
+        let Some((Ok(seq), Ok(receives))) = receipt.split_once('.').map(|(seq, count)| (seq.parse(), count.parse()))
+        else {
+            return Ok(None);
+        };
+        let sql = "SELECT seq, line, visible_at, receives FROM messages WHERE seq = ? AND receives = ? AND queue = ?";
+        Ok(self.db.prepare_cached(sql)?.query_row([seq, receives, self.queue.id], Place::read).optional()?)
+    }
+
+    /// Up to one call's worth of messages after the cursor `after`, and the next cursor.
+    pub(super) fn browse(&self, after: u64) -> Result<(Vec<Delivery>, u64)> {
+        // The `+` keeps SQLite on the primary key, which is already in order.
+        let mut query =
+            self.db.prepare_cached(&format!("{SELECT_DELIVERY} WHERE +queue = ? AND seq > ? ORDER BY seq LIMIT ?"))?;
+        let mut rows = query.query([self.queue.id, after as i64, LIMITS.batch_entries as i64])?;
+        let (mut page, mut cursor, mut bytes) = (Vec::new(), after, 0);
+        while bytes < LIMITS.batch_bytes
+            && let Some(row) = rows.next()?
+        {
+            let delivery = read_delivery(row)?;
+            cursor = row.get::<_, i64>(0)? as u64;
+            bytes += delivery.content.size();
+            page.push(delivery);
+        }
+        Ok((page, cursor))
+    }
+}
+
+fn stale(receipt: &str) -> Error {
+    Error::Invalid(format!("the receipt {receipt} is stale: the message is gone or was received again"))
+}
+
+fn read_delivery(row: &Row<'_>) -> rusqlite::Result<Delivery> {
+    let (seq, receive_count): (i64, u32) = (row.get(0)?, row.get(1)?);
+    let sent_at = from_sql(row.get(5)?);
+    let attributes = row.get_ref(10)?.as_str_or_null()?.map(serde_json::from_str).transpose();
+    let attributes = attributes
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(10, rusqlite::types::Type::Text, error.into()))?;
+    Ok(Delivery {
+        id: row.get(4)?,
+        receipt: format!("{seq}.{receive_count}"),
+        content: Content {
+            body: row.get(11)?,
+            attributes: attributes.unwrap_or_default(),
+            group: row.get(8)?,
+            trace: row.get(9)?,
+        },
+        sent_at,
+        first_received_at: row.get::<_, Option<i64>>(2)?.map_or(sent_at, from_sql),
+        receive_count,
+        deduplication_id: row.get(7)?,
+        sequence: row.get_ref(3)?.as_str_or_null()?.map(|_| format!("{seq:020}")),
+        moved_from: row.get(6)?,
+        ..Delivery::default()
+    })
+}

@@ -1,0 +1,61 @@
+//! The embedded file as a [`Store`].
+
+use async_trait::async_trait;
+use backstop_engine::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{Embedded, from_sql, to_sql};
+use crate::{Entry, Result, Store};
+
+pub(super) fn get(db: &Connection, key: &str) -> Result<Option<String>> {
+    Ok(db.prepare_cached("SELECT value FROM state WHERE key = ?")?.query_row([key], |row| row.get(0)).optional()?)
+}
+
+pub(super) fn put(db: &Connection, key: &str, value: &str, expires: Option<Timestamp>) -> Result<()> {
+    db.prepare_cached("REPLACE INTO state VALUES (?, ?, ?)")?.execute(params![key, value, expires.map(to_sql)])?;
+    Ok(())
+}
+
+pub(super) fn put_new(
+    db: &Connection,
+    key: &str,
+    value: &str,
+    expires: Timestamp,
+    now: Timestamp,
+) -> Result<Option<Entry>> {
+    db.prepare_cached("DELETE FROM state WHERE expires <= ?")?.execute([to_sql(now)])?;
+    let mut query = db.prepare_cached("SELECT value, expires FROM state WHERE key = ?")?;
+    let read = |row: &rusqlite::Row<'_>| {
+        Ok(Entry { value: row.get(0)?, expires: from_sql(row.get::<_, Option<_>>(1)?.unwrap_or(i64::MAX)) })
+    };
+    let standing = query.query_row([key], read).optional()?;
+    if standing.is_none() {
+        put(db, key, value, Some(expires))?;
+    }
+    Ok(standing)
+}
+
+#[async_trait]
+impl Store for Embedded {
+    async fn get(&self, key: &str) -> Result<Option<String>> {
+        self.read(|db, _| get(db, key))
+    }
+
+    async fn put(&self, key: &str, value: &str, expires: Option<Timestamp>) -> Result<()> {
+        self.write(|db, _| put(db, key, value, expires))
+    }
+
+    async fn put_new(&self, key: &str, value: &str, expires: Timestamp, now: Timestamp) -> Result<Option<Entry>> {
+        self.write(|db, _| put_new(db, key, value, expires, now))
+    }
+
+    async fn renew(&self, key: &str, value: &str, expires: Timestamp) -> Result<()> {
+        let sql = "UPDATE state SET expires = ? WHERE key = ? AND value = ?";
+        self.write(|db, _| Ok(db.prepare_cached(sql)?.execute(params![to_sql(expires), key, value]).map(drop)?))
+    }
+
+    async fn remove(&self, key: &str, only_if: Option<&str>) -> Result<()> {
+        let sql = "DELETE FROM state WHERE key = ? AND value = coalesce(?, value)";
+        self.write(|db, _| Ok(db.prepare_cached(sql)?.execute(params![key, only_if]).map(drop)?))
+    }
+}
