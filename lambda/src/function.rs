@@ -1,0 +1,123 @@
+//! A Rust handler on the Lambda runtime.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use backstop_engine::{IdempotencyKey, Settings, Timestamp, Vars};
+use backstop_queue::{DriverBuilder, Handler};
+use bytes::Bytes;
+use lambda_runtime::{Diagnostic, LambdaEvent, LambdaInvocation, Runtime, service_fn};
+use parking_lot::Mutex;
+use tower::util::MapRequestLayer;
+use tracing::Instrument;
+use tracing::level_filters::LevelFilter;
+
+use crate::adapter::{Adapter, Event, Invocation, InvokeError};
+use crate::{Error, HandlerError, Input, logging, typed};
+
+const RUNTIME_VARIABLES: [&str; 4] = [
+    "AWS_LAMBDA_RUNTIME_API",
+    "AWS_LAMBDA_FUNCTION_NAME",
+    "AWS_LAMBDA_FUNCTION_VERSION",
+    "AWS_LAMBDA_FUNCTION_MEMORY_SIZE",
+];
+
+/// Serves Lambda invocations with `handle`, which gets one message at a time. See [`Input`].
+pub async fn run<F, I, Work, E>(handle: F) -> Result<(), Error>
+where
+    F: Fn(I) -> Work + Send + Sync + 'static,
+    I: Input + Send,
+    Work: Future<Output = Result<(), E>> + Send,
+    E: Into<HandlerError>,
+{
+    Function::new(handle).run().await
+}
+
+/// A handler with settings made in code. `BACKSTOP_*` variables override them.
+///
+/// ```no_run
+/// # use backstop_lambda::{Function, HandlerError, IdempotencyKey};
+/// # async fn handle(_: String) -> Result<(), HandlerError> { Ok(()) }
+/// # async fn serve() -> Result<(), backstop_lambda::Error> {
+/// Function::new(handle)
+///     .idempotent(IdempotencyKey::Field("order.id".into()))
+///     .configure(|settings| settings.concurrency = 4)
+///     .run()
+///     .await
+/// # }
+/// ```
+pub struct Function {
+    pub(crate) handler: Arc<dyn Handler>,
+    pub(crate) settings: Settings,
+}
+
+impl Function {
+    /// `handle` gets one message at a time. See [`Input`].
+    pub fn new<F, I, Work, E>(handle: F) -> Self
+    where
+        F: Fn(I) -> Work + Send + Sync + 'static,
+        I: Input + Send,
+        Work: Future<Output = Result<(), E>> + Send,
+        E: Into<HandlerError>,
+    {
+        Self { handler: typed::handler(handle), settings: Settings::default() }
+    }
+
+    /// Skips a message whose key has been handled. Needs `BACKSTOP_STATE_TABLE`.
+    #[must_use]
+    pub fn idempotent(self, key: IdempotencyKey) -> Self {
+        self.configure(|settings| settings.idempotency = Some(key))
+    }
+
+    /// Changes any of the settings.
+    #[must_use]
+    pub fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.settings);
+        self
+    }
+
+    /// Serves invocations until Lambda stops the process.
+    pub async fn run(self) -> Result<(), Error> {
+        if let Some(unset) = RUNTIME_VARIABLES.into_iter().find(|name| std::env::var_os(name).is_none()) {
+            return Err(Error::NotInLambda(unset));
+        }
+        let vars = Vars::from_env();
+        logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
+        let adapter = Arc::new(Adapter::from_vars(self.settings, &vars, DriverBuilder::own_threads)?);
+
+        // The runtime would parse the event into owned values, slowly and with no word on what an
+        // SQS event is. So its bytes go around the runtime's parser, by request id.
+        let payloads = Arc::new(Mutex::new(HashMap::<String, Bytes>::new()));
+        let set_aside = MapRequestLayer::new({
+            let payloads = payloads.clone();
+            move |mut invocation: LambdaInvocation| {
+                let payload = std::mem::replace(&mut invocation.body, Bytes::from_static(b"null"));
+                payloads.lock().insert(invocation.context.request_id.clone(), payload);
+                invocation
+            }
+        });
+        let handler = self.handler;
+        let serve = service_fn(move |LambdaEvent { context, payload: () }| {
+            let payload = payloads.lock().remove(&context.request_id).unwrap_or_default();
+            let (adapter, handler) = (adapter.clone(), handler.clone());
+            let span = tracing::info_span!("invocation", request_id = context.request_id);
+            let invocation = Invocation {
+                deadline: Timestamp::from_millis(context.deadline),
+                function_arn: context.invoked_function_arn,
+            };
+            async move {
+                let event = Event::parse(&payload, adapter.driver().clock().now())?;
+                drop(payload);
+                Ok::<_, Diagnostic>(adapter.invoke(event, &invocation, handler).await?)
+            }
+            .instrument(span)
+        });
+        Runtime::new(serve).layer(set_aside).run_concurrent().await.map_err(Error::Runtime)
+    }
+}
+
+impl From<InvokeError> for Diagnostic {
+    fn from(error: InvokeError) -> Self {
+        Self { error_type: error.error_type().into(), error_message: error.to_string() }
+    }
+}
