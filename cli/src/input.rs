@@ -1,0 +1,134 @@
+//! Files of messages: one body on each line.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use backstop_engine::{Attribute, Content, Outgoing, QueueInfo, field_of};
+use sha2::{Digest, Sha256};
+
+/// What each message gets besides its body.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Messages")]
+pub(crate) struct Shape {
+    /// Put every message in this group
+    #[arg(long, conflicts_with = "group_by")]
+    group: Option<String>,
+    /// Take each message's group from this field of its body, such as customer.id
+    #[arg(long, value_name = "FIELD")]
+    group_by: Option<String>,
+    /// Give every message this attribute; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    attribute: Vec<(String, String)>,
+}
+
+pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
+}
+
+impl Shape {
+    /// A message that `queue` will accept.
+    pub(crate) fn message(&self, body: String, queue: &QueueInfo) -> Result<Outgoing> {
+        let group = match &self.group_by {
+            Some(field) => {
+                Some(field_of(&body, field).with_context(|| format!("the body has no text or number at {field}"))?)
+            }
+            None => self.group.clone(),
+        };
+        if queue.fifo && group.is_none() {
+            bail!("a FIFO queue needs a group for each message; give --group or --group-by");
+        }
+        let attributes = self.attribute.iter().map(|(name, value)| (name.clone(), Attribute::text(value))).collect();
+        let content = Content { body, attributes, group, trace: None };
+        queue.limits.check(&content).map_err(|fault| anyhow!("the queue would refuse the message: {fault}"))?;
+        // Two equal lines are two messages.
+        let deduplication_id = queue.fifo.then(|| format!("{:032x}", fastrand::u128(..)));
+        Ok(Outgoing { deduplication_id, ..content.into() })
+    }
+}
+
+/// A file that can be read more than once.
+pub(crate) struct Input {
+    name: String,
+    file: File,
+}
+
+impl Input {
+    /// `-` is standard input.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let name = path.display().to_string();
+        let cannot_read = || format!("cannot read {name}");
+        let mut stream: Box<dyn Read> = match name.as_str() {
+            "-" => Box::new(std::io::stdin()),
+            _ if path.is_file() => return Ok(Self { file: File::open(path).with_context(cannot_read)?, name }),
+            _ => Box::new(File::open(path).with_context(cannot_read)?),
+        };
+        let mut file = tempfile::tempfile()?;
+        std::io::copy(&mut stream, &mut file).with_context(cannot_read)?;
+        Ok(Self { name, file })
+    }
+
+    /// Checks every message. Returns how many there are, and a hash of them all.
+    pub(crate) fn check(&self, shape: &Shape, queue: &QueueInfo) -> Result<(u64, String)> {
+        let (mut count, mut hash) = (0, Sha256::new());
+        for message in self.messages(shape, queue)? {
+            hash.update(message?.1.content.body + "\n");
+            count += 1;
+        }
+        Ok((count, hex::encode(hash.finalize())))
+    }
+
+    /// Each message with its line number. Blank lines are skipped.
+    pub(crate) fn messages<'a>(
+        &'a self,
+        shape: &'a Shape,
+        queue: &'a QueueInfo,
+    ) -> Result<impl Iterator<Item = Result<(u64, Outgoing)>> + 'a> {
+        (&self.file).rewind()?;
+        let mut reader = BufReader::with_capacity(1 << 16, &self.file);
+        let (mut number, mut first) = (0, true);
+        let mut next = move || loop {
+            number += 1;
+            let place = || format!("{}, line {number}", self.name);
+            let Some(body) = read_line(&mut reader, queue.limits.message_bytes).with_context(place)? else {
+                return Ok(None);
+            };
+            if body.trim().is_empty() {
+                continue;
+            }
+            if std::mem::take(&mut first) && is_one_document(&body) {
+                bail!(
+                    "{} is one JSON document, and each line should be one message; convert it with `jq -c '.[]'` or `jq -c .`",
+                    self.name
+                );
+            }
+            return Ok(Some((number, shape.message(body, queue).with_context(place)?)));
+        };
+        Ok(std::iter::from_fn(move || next().transpose()))
+    }
+}
+
+fn read_line(reader: &mut impl BufRead, longest: usize) -> Result<Option<String>> {
+    const BOM_AND_LINE_END: usize = 5;
+    let mut bytes = Vec::new();
+    let read = reader.take((longest + BOM_AND_LINE_END + 1) as u64).read_until(b'\n', &mut bytes)?;
+    if read > longest + BOM_AND_LINE_END {
+        bail!("the line is over the limit of {longest} bytes for a message");
+    }
+    let text = String::from_utf8(bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
+        .context("this is not UTF-8 text; save the file as UTF-8")?;
+    // Files that were joined with `cat` have a mark at the start of each part.
+    let line = text.trim_start_matches('\u{FEFF}').trim_end_matches(['\r', '\n']);
+    if line.contains('\r') {
+        bail!("the line holds a carriage return; save the file with LF or CRLF line ends");
+    }
+    Ok((read > 0).then(|| line.to_owned()))
+}
+
+fn is_one_document(first_line: &str) -> bool {
+    let opening: String = first_line.chars().filter(|c| !c.is_whitespace()).take(3).collect();
+    matches!(opening.as_str(), "[" | "{") || opening.starts_with("[{")
+}

@@ -1,0 +1,118 @@
+//! The `backstop` command.
+
+mod input;
+mod output;
+mod pause;
+mod release;
+mod run;
+mod send;
+mod target;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use backstop_engine::text::printable;
+use backstop_queue::Aws;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::output::{Output, Status};
+
+/// Retries and dead letters for SQS, decided by WebAssembly policies.
+#[derive(Parser)]
+#[command(
+    name = "backstop",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Exit status: 0 done, 1 error, 2 wrong usage, 3 done but something needs attention, 130 interrupted.
+
+Examples:
+  backstop run orders.db --input orders.jsonl --skip-waits -- ./handle-order
+  backstop dlq summary orders
+  backstop policy build rules.toml -o policy.wasm"
+)]
+struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// The AWS profile to use
+    #[arg(long, global = true, help_heading = "Global options")]
+    profile: Option<String>,
+    /// The AWS region to use
+    #[arg(long, global = true, help_heading = "Global options")]
+    region: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Args),
+    Send(send::Args),
+    /// Stop a queue's event source mapping from polling
+    #[command(after_help = "Example:\n  backstop pause orders")]
+    Pause(pause::Args),
+    /// Let a paused mapping poll again
+    #[command(after_help = "Example:\n  backstop resume orders")]
+    Resume(pause::Args),
+    /// Show a queue's depth, its dead letters, and who has paused it
+    #[command(after_help = "Exits with 3 if a mapping is paused.\n\nExample:\n  backstop status orders")]
+    Status(pause::Args),
+    Release(release::Args),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  backstop completions bash > ~/.local/share/bash-completion/completions/backstop"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// What every command is given.
+struct Globals {
+    /// Loaded only if the command turns out to need AWS.
+    aws: Aws,
+    output: Output,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let globals = Globals { aws: Aws::new(cli.profile, cli.region), output: Output { json: cli.json } };
+    match dispatch(cli.command, &globals).await {
+        Ok(status) => status.into(),
+        // The reader, such as `head`, has all that it wanted.
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|io| io.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let text = format!("{error:#}");
+            if cli.json {
+                eprintln!("{}", serde_json::json!({ "error": text }));
+            } else {
+                eprintln!("error: {}", text.lines().map(printable).collect::<Vec<_>>().join("\n"));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(command: Command, globals: &Globals) -> Result<Status> {
+    match command {
+        Command::Run(args) => run::run(args, globals).await,
+        Command::Send(args) => send::run(args, globals).await,
+        Command::Pause(args) => pause::pause(args, globals).await,
+        Command::Resume(args) => pause::resume(args, globals).await,
+        Command::Status(args) => pause::status(args, globals).await,
+        Command::Release(args) => release::run(args, globals).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "backstop", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+            Ok(Status::Done)
+        }
+    }
+}

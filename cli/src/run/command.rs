@@ -1,0 +1,131 @@
+//! A handler that is a command: the body on standard input, and failure by exit status.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use backstop_engine::{Class, Failure, Job, Timestamp};
+use backstop_queue::Handler;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use parking_lot::Mutex;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::Command;
+
+/// How much of each end of standard error is kept.
+const KEPT_BYTES: usize = 64 << 10;
+/// A process that the command left behind may hold its standard error open for ever.
+const DRAIN_TIME: Duration = Duration::from_millis(200);
+/// Linux refuses a variable over 128 KiB.
+const LONGEST_VARIABLE: usize = 100 << 10;
+
+pub(super) struct CommandHandler {
+    command: Vec<OsString>,
+    /// Standard output is then ours alone.
+    divert_output: bool,
+    running: Mutex<HashSet<Pid>>,
+}
+
+/// Kills a command, and whatever it started, if it is abandoned.
+struct Running<'a> {
+    handler: &'a CommandHandler,
+    group: Pid,
+    ended: bool,
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.handler.running.lock().remove(&self.group);
+        if !self.ended {
+            killpg(self.group, Signal::SIGKILL).ok();
+        }
+    }
+}
+
+impl CommandHandler {
+    pub(super) fn new(command: &[OsString], divert_output: bool) -> Result<Self> {
+        which::which(&command[0]).ok().with_context(|| {
+            format!("cannot run {}: it is not on PATH, or is not an executable file", command[0].display())
+        })?;
+        Ok(Self { command: command.to_vec(), divert_output, running: Mutex::default() })
+    }
+
+    pub(super) fn kill_all(&self) {
+        for group in self.running.lock().iter() {
+            killpg(*group, Signal::SIGKILL).ok();
+        }
+    }
+
+    async fn run(&self, job: &Job) -> io::Result<(ExitStatus, Vec<u8>)> {
+        let content = job.message.content();
+        let attributes =
+            Some(serde_json::to_string(&content.attributes)?).filter(|json| json.len() <= LONGEST_VARIABLE);
+        let mut child = Command::new(&self.command[0])
+            .args(&self.command[1..])
+            .env("BACKSTOP_MESSAGE_ID", job.message.id().replace('\0', ""))
+            .env("BACKSTOP_ATTEMPT", job.attempt.to_string())
+            .env("BACKSTOP_GROUP", content.group.as_deref().unwrap_or_default())
+            .env("BACKSTOP_ATTRIBUTES", attributes.unwrap_or_default())
+            .stdin(Stdio::piped())
+            .stdout(if self.divert_output { io::stderr().into() } else { Stdio::inherit() })
+            .stderr(Stdio::piped())
+            // Out of reach of the terminal's Ctrl-C, so that it can finish.
+            .process_group(0)
+            .spawn()?;
+        let (Some(pid), Some(mut stdin), Some(stderr)) = (child.id(), child.stdin.take(), child.stderr.take()) else {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        };
+        let mut running = Running { handler: self, group: Pid::from_raw(pid as i32), ended: false };
+        self.running.lock().insert(running.group);
+
+        let mut said = Vec::new();
+        let status = {
+            // A command need not read its input.
+            let feed = async move { stdin.write_all(content.body.as_bytes()).await.ok() };
+            let mut pipes = std::pin::pin!(async { tokio::join!(feed, keep_both_ends(stderr, &mut said)) });
+            tokio::select! {
+                _ = &mut pipes => child.wait().await?,
+                status = child.wait() => {
+                    tokio::time::timeout(DRAIN_TIME, pipes).await.ok();
+                    status?
+                }
+            }
+        };
+        running.ended = true;
+        Ok((status, said))
+    }
+}
+
+async fn keep_both_ends(mut stream: impl AsyncRead + Unpin, kept: &mut Vec<u8>) {
+    while stream.read_buf(kept).await.is_ok_and(|read| read > 0) {
+        if kept.len() > 3 * KEPT_BYTES {
+            kept.drain(KEPT_BYTES..kept.len() - KEPT_BYTES);
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for CommandHandler {
+    async fn handle(&self, jobs: &[Job], _deadline: Timestamp) -> Vec<Result<(), Failure>> {
+        let mut results = Vec::new();
+        for job in jobs {
+            results.push(match self.run(job).await {
+                Ok((status, said)) if status.success() => {
+                    io::stderr().write_all(&said).ok();
+                    Ok(())
+                }
+                Ok((status, said)) => Err(super::stderr::failure(status, &String::from_utf8_lossy(&said))),
+                // No fault of the message.
+                Err(error) => Err(Failure {
+                    stated_class: Some(Class::Transient),
+                    ..Failure::new("CommandNotStarted", error.to_string())
+                }),
+            });
+        }
+        results
+    }
+}

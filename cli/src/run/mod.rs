@@ -1,0 +1,152 @@
+//! `backstop run`.
+
+mod command;
+mod stderr;
+mod summary;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use backstop_engine::{Settings, Vars, parse_duration};
+use backstop_host::LivePolicy;
+use backstop_queue::{Driver, Stop, Until, Worker};
+use tracing::level_filters::LevelFilter;
+
+use self::command::CommandHandler;
+use self::summary::Summary;
+use crate::Globals;
+use crate::input::Shape;
+use crate::output::{Status, progress, stop_signal};
+use crate::send::send_file;
+use crate::target::{EmbeddedArgs, QUEUE_HELP, Target};
+
+/// Run a command on each message of a queue, with retries and dead letters
+///
+/// The command gets the body on standard input. It fails by exiting with a status other than 0,
+/// and says why on standard error, as text or as a JSON error.
+///
+/// An embedded queue is run until it is empty, and an SQS queue until Ctrl-C or SIGTERM.
+#[derive(clap::Args)]
+#[command(after_help = "\
+BACKSTOP_* variables set everything else. Exits with 3 if it leaves messages that it could not finish.
+
+Examples:
+  backstop run orders.db --input orders.jsonl --skip-waits -- python3 handle.py
+  backstop run https://sqs.eu-west-1.amazonaws.com/123456789012/orders --policy policy.wasm -- ./handle")]
+pub(crate) struct Args {
+    #[arg(help = QUEUE_HELP, default_value = "backstop.db")]
+    queue: String,
+    /// The handler and its arguments
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+    /// First send this file, one message on each line; - is standard input
+    #[arg(long, short, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// A .wasm file or an s3:// URL [default: BACKSTOP_POLICY, or the stock policy]
+    #[arg(long)]
+    policy: Option<String>,
+    /// Move an embedded queue's clock past each wait, so that a trial takes seconds
+    #[arg(long, conflicts_with = "follow")]
+    skip_waits: bool,
+    /// Keep waiting for messages when an embedded queue is empty
+    #[arg(long, conflicts_with = "until_empty")]
+    follow: bool,
+    /// Stop when an SQS queue is empty
+    #[arg(long)]
+    until_empty: bool,
+    /// Most commands at once [default: BACKSTOP_CONCURRENCY, or 10]
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=500))]
+    concurrency: Option<u16>,
+    /// Kill a command after this long [default: BACKSTOP_HANDLER_TIMEOUT, or 15m]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Log each decision to standard error, as a worker on SQS always does
+    #[arg(long, short)]
+    verbose: bool,
+    #[command(flatten)]
+    shape: Shape,
+    #[command(flatten)]
+    embedded: EmbeddedArgs,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let vars = Vars::from_env();
+    let settings = settings(&args, &vars)?;
+    let handler = Arc::new(CommandHandler::new(&args.command, globals.output.json)?);
+    let policy = LivePolicy::with_location(args.policy.as_deref(), globals.aws.clone())?;
+    let policy_version = policy.check().await?;
+    let target = Target::open_or_create(&args.queue, &args.embedded, &globals.aws).await?;
+    let until = match (&target.embedded, args.follow, args.until_empty) {
+        (None, ..) if args.skip_waits => bail!("--skip-waits needs an embedded queue: SQS's clock cannot be moved"),
+        (None, _, true) => Until::Empty,
+        (None, ..) | (_, true, _) => Until::Stopped,
+        (Some(file), ..) => Until::Drained { file: file.clone(), skip_waits: args.skip_waits },
+    };
+    let mut driver = Driver::builder(target.broker.clone(), Arc::new(policy)).clock(target.clock());
+    if settings.needs_store() {
+        driver = driver.store(target.store(&vars, &globals.aws)?);
+    }
+    let decisions = if args.verbose || target.embedded.is_none() { LevelFilter::INFO } else { LevelFilter::ERROR };
+    backstop_lambda::logging::init(&vars, decisions, std::io::stderr)?;
+
+    let mut loaded = 0;
+    if let Some(path) = &args.input {
+        match send_file(&target, path, &args.shape, true).await? {
+            Some(count) => loaded = count,
+            None => eprintln!("Resuming: {} is already loaded, and the queue is not empty yet.", path.display()),
+        }
+    }
+
+    let endless = matches!(until, Until::Stopped);
+    let bar = progress((!endless).then(|| target.info.depth.total() + loaded));
+    let mut summary = Summary::new(&args.queue, policy_version, loaded, target.clock());
+    let signal = stop_signal()?;
+    let stop = async {
+        signal.await;
+        bar.suspend(|| eprintln!("Stopping when the running commands end. Signal again to kill them."));
+        tokio::spawn(kill_on_second_signal(handler.clone()));
+    };
+    let worker = Worker {
+        driver: driver.settings(settings).build(),
+        queue: target.info.clone(),
+        handler: handler.clone(),
+        until,
+    };
+    let stopped = worker
+        .run(stop, |report| {
+            summary.add(report);
+            bar.set_position(summary.finished());
+            bar.set_message(summary.so_far());
+        })
+        .await?;
+    bar.finish_and_clear();
+
+    summary.close(&target, stopped).await;
+    globals.output.print(&summary)?;
+    Ok(match stopped {
+        Stop::Empty => Status::Done,
+        Stop::Asked if endless => Status::Done,
+        Stop::Asked => Status::Interrupted,
+        Stop::Outage => Status::NeedsAttention,
+    })
+}
+
+fn settings(args: &Args, vars: &Vars) -> Result<Settings> {
+    let mut settings = Settings::default();
+    settings.consumer_version = args.command[0].to_string_lossy().into_owned();
+    settings.handler_timeout = Some(Duration::from_mins(15));
+    let mut settings = settings.overridden_by(vars)?;
+    settings.concurrency = args.concurrency.map_or(settings.concurrency, Into::into);
+    settings.handler_timeout = args.timeout.or(settings.handler_timeout);
+    Ok(settings)
+}
+
+/// Their messages come back when their leases run out.
+async fn kill_on_second_signal(handler: Arc<CommandHandler>) -> Result<()> {
+    stop_signal()?.await;
+    handler.kill_all();
+    std::process::exit(Status::Interrupted as i32)
+}
