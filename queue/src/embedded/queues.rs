@@ -50,7 +50,7 @@ impl Queue {
 
     pub(super) fn describe(self, db: &Connection, now: Timestamp) -> Result<QueueInfo> {
         // Each half is read from an index.
-        let sql = "SELECT count(*), count(*) FILTER (visible_at > ?2) FROM (
+        let sql = "SELECT count(*), count(*) FILTER (WHERE visible_at > ?2) FROM (
                      SELECT visible_at FROM messages WHERE queue = ?1 AND first UNION ALL
                      SELECT visible_at FROM messages WHERE queue = ?1 AND line IS NOT NULL AND NOT first)";
         let (all, hidden): (i64, i64) = db.query_row(sql, [self.id, to_sql(now)], |row| row.try_into())?;
