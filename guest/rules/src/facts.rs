@@ -1,7 +1,6 @@
 //! Answers what rules ask about one failure or dead letter. Costly facts are worked out on first use.
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
 
 use backstop_policy::{
     AttributeValue, Class, Context, DeadLetter, Failure, History, Layers, Message, Millis, Stage, type_names,
@@ -36,7 +35,6 @@ pub(crate) struct Facts<'a> {
     message: &'a Message,
     past: Past<'a>,
     layers: OnceCell<Layers<'a>>,
-    fields: RefCell<BTreeMap<String, Vec<String>>>,
     lower_case_error: OnceCell<String>,
     lower_case_body: OnceCell<String>,
 }
@@ -48,7 +46,6 @@ impl<'a> Facts<'a> {
             message,
             past,
             layers: OnceCell::new(),
-            fields: RefCell::default(),
             lower_case_error: OnceCell::new(),
             lower_case_body: OnceCell::new(),
         }
@@ -86,7 +83,7 @@ impl<'a> Facts<'a> {
                 let (body, payload) = (message.text().unwrap_or_default(), self.layers().payload());
                 passes(body) || payload.len() != body.len() && passes(payload)
             }
-            Fact::Field(path) => self.any_field(path, passes),
+            Fact::Field(path) => self.layers().fields(path).iter().any(|value| passes(value)),
             Fact::Phrase | Fact::Attempts | Fact::Age | Fact::FailingFor | Fact::Redrives => false,
         }
     }
@@ -136,14 +133,6 @@ impl<'a> Facts<'a> {
 
     fn layers(&self) -> &Layers<'a> {
         self.layers.get_or_init(|| self.message.layers())
-    }
-
-    fn any_field(&self, path: &str, passes: &mut dyn FnMut(&str) -> bool) -> bool {
-        let mut fields = self.fields.borrow_mut();
-        let values = fields
-            .entry(path.to_owned())
-            .or_insert_with(|| self.layers().fields(path).into_iter().map(Into::into).collect());
-        values.iter().any(|value| passes(value))
     }
 }
 

@@ -96,7 +96,7 @@ export function text(bytes) {
   const ARGUMENTS = 8192;
   let raw = "";
   for (let at = 0; at < bytes.length; at += ARGUMENTS) {
-    raw += String.fromCharCode(...bytes.subarray(at, at + ARGUMENTS));
+    raw += Reflect.apply(String.fromCharCode, null, bytes.subarray(at, at + ARGUMENTS));
   }
   return decodeURIComponent(escape(raw)).replace(/^\uFEFF/, "");
 }

@@ -11,7 +11,8 @@ const LEAD_INS: &[[&str; 2]] =
 
 /// A quick check that spares most errors from being split into words.
 pub(super) fn may_be_in(text: &str) -> bool {
-    text.as_bytes().windows(2).any(|pair| pair[1] | 0x20 == b'y' && pair[0] | 0x20 == b'r')
+    let bytes = text.as_bytes();
+    (bytes.contains(&b'y') || bytes.contains(&b'Y')) && bytes.windows(2).any(|pair| pair.eq_ignore_ascii_case(b"ry"))
 }
 
 pub(super) fn find(words: &[Word<'_>]) -> Option<Millis> {
