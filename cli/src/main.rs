@@ -3,6 +3,7 @@
 mod input;
 mod output;
 mod pause;
+mod policy;
 mod release;
 mod run;
 mod send;
@@ -59,6 +60,9 @@ enum Command {
     #[command(after_help = "Exits with 3 if a mapping is paused.\n\nExample:\n  backstop status orders")]
     Status(pause::Args),
     Release(release::Args),
+    /// Write, test and release policies
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  backstop completions bash > ~/.local/share/bash-completion/completions/backstop"
@@ -108,6 +112,7 @@ async fn dispatch(command: Command, globals: &Globals) -> Result<Status> {
         Command::Resume(args) => pause::resume(args, globals).await,
         Command::Status(args) => pause::status(args, globals).await,
         Command::Release(args) => release::run(args, globals).await,
+        Command::Policy(command) => policy::run(command, globals).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "backstop", &mut script);
