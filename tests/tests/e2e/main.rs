@@ -1,3 +1,4 @@
 //! The one end-to-end test binary. `scripts/test` builds and installs what it needs.
 
+mod consume;
 mod harness;

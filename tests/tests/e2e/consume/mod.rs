@@ -1,0 +1,13 @@
+//! Consuming a queue: what happens to each message, through the driver, a function and `backstop run`.
+
+mod deadline;
+mod emulated;
+mod events;
+mod fifo;
+mod function;
+mod idempotency;
+mod parking;
+mod pausing;
+mod retries;
+mod rig;
+mod run;
