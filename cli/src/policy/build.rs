@@ -84,6 +84,10 @@ fn from_rules(path: &Path) -> Result<Vec<u8>> {
         .with_context(|| format!("cannot read {file}"))?;
     let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     let text = text.with_context(|| format!("{file} is not UTF-8 text; save the rules as UTF-8"))?;
+    // Released by mistake, an emptied file would drop every rule.
+    if text.trim_start_matches('\u{FEFF}').trim().is_empty() {
+        bail!("{file} is empty; for a policy of the stock rules alone, give it the line `name = \"stock\"`");
+    }
 
     let name = path.file_stem().unwrap_or_default().to_string_lossy();
     match backstop_rules::compile_named(&text, &name) {

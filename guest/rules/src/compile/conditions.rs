@@ -81,7 +81,7 @@ fn single(entry: &Entry<'_>, least_attempts: f64) -> Result<(Fact, Condition)> {
     let classes = || Ok(Condition::OneOf(entry.each(|item| Ok(item.choice(&CLASSES)?.0.into()))?));
     Ok(match entry.key {
         "error-type" => (Fact::ErrorType, patterns(entry.each(error_type)?)),
-        "code" => (Fact::Code, names(entry)?),
+        "code" => (Fact::Code, patterns(entry.each(|item| identifier(item, item.text()?.trim()))?)),
         "status" => (Fact::Status, Condition::OneOf(entry.each(statuses)?.concat())),
         "error-contains" => (Fact::ErrorText, substrings(entry)?),
         "error-phrase" => (Fact::Phrase, Condition::OneOf(entry.each(phrase)?)),
@@ -170,7 +170,22 @@ fn patterns(patterns: Vec<String>) -> Condition {
 
 /// Types are compared without their generic arguments.
 fn error_type(entry: &Entry<'_>) -> Result<String> {
-    Ok(type_names(entry.text()?.trim()).take(1).collect())
+    identifier(entry, &type_names(entry.text()?.trim()).take(1).collect::<String>())
+}
+
+/// Refuses slips of the keyboard that would leave a rule matching nothing, with no sign of why.
+fn identifier(entry: &Entry<'_>, name: &str) -> Result<String> {
+    let is_lookalike = |c| matches!(c, '\u{FF01}'..='\u{FF5E}' | '\u{200B}'..='\u{200F}' | '\u{FEFF}');
+    let cure = if name.contains([',', '|']) {
+        r#"write several as a list, such as ["A", "B"]"#
+    } else if name.is_empty() || name.ends_with(['.', ':', ';']) {
+        "remove the punctuation, or end it with `*` to match a prefix"
+    } else if name.contains(is_lookalike) {
+        "it has full-width or invisible characters, so type it again"
+    } else {
+        return Ok(name.to_owned());
+    };
+    Err(entry.problem(format!("no error has the `{}` {name:?}; {cure}", entry.key)))
 }
 
 /// Policies see a queue's ARN, so a URL stands for the name at its end.

@@ -80,7 +80,10 @@ fn parse(text: &str) -> Result<toml::Spanned<toml::de::DeValue<'_>>> {
         Ok(table) => Ok(toml::Spanned::new(0..0, toml::de::DeValue::Table(table.into_inner()))),
         Err(error) => {
             let at = error.span().map_or(0, |span| span.start);
-            Err(Problem { at, message: suggest::for_syntax(error.message(), &text[text.floor_char_boundary(at)..]) })
+            Err(Problem {
+                at,
+                message: suggest::for_syntax(error.message(), text.split_at(text.floor_char_boundary(at))),
+            })
         }
     }
 }

@@ -49,12 +49,17 @@ pub(super) fn for_key(key: &str, known: &[&str], place: &str) -> String {
     format!("unknown key `{}` {place}; {cure}", &key[..key.floor_char_boundary(64)])
 }
 
-/// Adds a cure to the TOML parser's message. `rest` is the file from the fault on.
-pub(super) fn for_syntax(message: &str, rest: &str) -> String {
+/// Adds a cure to the TOML parser's message. The fault lies between `before` and `rest`.
+pub(super) fn for_syntax(message: &str, (before, rest): (&str, &str)) -> String {
+    let line = before.rsplit('\n').next().unwrap_or_default();
     let cure = if rest.starts_with(['“', '”', '‘', '’']) {
         "; use straight quotes, not curly ones"
     } else if rest.starts_with('\u{a0}') {
         "; replace the non-breaking space with a plain one"
+    } else if message.contains("carriage return") {
+        "; save the file with LF or CRLF line ends"
+    } else if line.starts_with("```") || rest.starts_with("```") {
+        "; remove the Markdown fence"
     } else if message.contains("escape") {
         r"; put regular expressions in single quotes, as in '\d+'"
     } else if message.contains("duplicate key") {

@@ -5,7 +5,7 @@ use super::words::Word;
 /// What a status follows.
 const LABELS: &[&str] = &["status", "code", "http", "response", "responded", "returned", "answered", "replied"];
 /// What it follows unless a noun comes next, as in "got 500 items".
-const WEAK_LABELS: &[&str] = &["got", "received", "with", "error", "failed", "exception", "a"];
+const WEAK_LABELS: &[&str] = &["got", "received", "with", "error", "failed", "exception", "a", "but"];
 /// The first words of reason phrases, and others that only follow a status.
 const REASONS: &[&str] = &[
     "bad",

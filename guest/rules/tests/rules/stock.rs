@@ -9,6 +9,7 @@ fn labelled_errors_meet_the_bar() {
     for file in [
         include_str!("../errors/common.json"),
         include_str!("../errors/rare.json"),
+        include_str!("../errors/mixed.json"),
         include_str!("../errors/provoked.json"),
     ] {
         let score = Score::of(file).unwrap();
