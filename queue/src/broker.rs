@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// How to receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,11 @@ pub trait Broker: Send + Sync {
 
     /// Reads a queue's settings and depth.
     async fn describe(&self, queue: &str) -> Result<QueueInfo>;
+
+    /// The queues that have `queue` as their dead-letter queue. Not every service can say.
+    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
+        Err(Error::Invalid(format!("the sources of {queue} cannot be listed")))
+    }
 
     /// Takes messages. Finding none does not prove the queue empty.
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>>;

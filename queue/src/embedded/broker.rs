@@ -79,6 +79,13 @@ impl Broker for Embedded {
         self.read(|db, now| Queue::find(db, queue)?.describe(db, now))
     }
 
+    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
+        self.read(|db, _| {
+            let mut query = db.prepare_cached("SELECT name FROM queues WHERE dead_letters = ? ORDER BY id")?;
+            Ok(query.query_map([Queue::find(db, queue)?.id], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        })
+    }
+
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
         let give_up = Instant::now() + how.wait;
         loop {

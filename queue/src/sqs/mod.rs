@@ -90,6 +90,14 @@ impl Broker for Sqs {
         convert::queue_info(queue, &answer.attributes.unwrap_or_default())
     }
 
+    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
+        let (client, url) = self.locate(queue).await?;
+        // Without a page size SQS gives no next token.
+        let pages = client.list_dead_letter_source_queues().queue_url(url).into_paginator().page_size(1000);
+        let urls = pages.items().send().try_collect().await;
+        urls.map_err(|error| Error::from_aws("sqs:ListDeadLetterSourceQueues", queue, &error))
+    }
+
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
         let (client, url) = self.locate(queue).await?;
         let request = client

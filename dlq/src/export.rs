@@ -1,0 +1,129 @@
+//! Dead letters as JSON Lines. This is a stored format.
+
+use std::path::Path;
+
+use backstop_engine::{Attributes, Content, Context, Delivery, Failure, Message, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::lines::{LineReader, LineWriter};
+use crate::{Letter, Result};
+
+const VERSION: u32 = 1;
+
+/// One line of an export: a dead letter, whole.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// A misspelt `attributes` must not pass for a message that has none.
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    v: u32,
+    /// Its id on the dead-letter queue. The context has its first id.
+    message_id: String,
+    queue: String,
+    sent_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    moved_from: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    group: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    trace: Option<String>,
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    attributes: Attributes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    context: Option<Box<Context>>,
+    body: String,
+}
+
+impl From<Letter> for Record {
+    fn from(Letter(Message { delivery, queue, context }): Letter) -> Self {
+        let Content { body, attributes, group, trace } = delivery.content;
+        let Delivery { id: message_id, sent_at, moved_from, .. } = delivery;
+        let queue = queue.to_string();
+        Self { v: VERSION, message_id, queue, sent_at, moved_from, group, trace, attributes, context, body }
+    }
+}
+
+impl From<Record> for Letter {
+    fn from(record: Record) -> Self {
+        let Record { v: _, message_id: id, queue, sent_at, moved_from, group, trace, attributes, mut context, body } =
+            record;
+        if let Some(context) = &mut context {
+            context.error = context.error.take().map(Failure::tidied);
+        }
+        let content = Content { body, attributes, group, trace };
+        let delivery = Delivery { id, content, sent_at, moved_from, ..Delivery::default() };
+        Self(Message { delivery, queue: queue.into(), context })
+    }
+}
+
+/// Writes an export.
+pub struct ExportWriter(LineWriter);
+
+impl ExportWriter {
+    /// Makes a file that only its owner can read. It never replaces one.
+    pub fn create(path: &Path) -> Result<Self> {
+        LineWriter::create(path).map(Self)
+    }
+
+    /// Goes on with the export of a run that is being resumed.
+    pub(crate) fn resume(path: &Path) -> Result<Self> {
+        if !path.exists() {
+            return Self::create(path);
+        }
+        let mut file = LineWriter::reopen(path)?;
+        file.mend()?;
+        Ok(Self(file))
+    }
+
+    /// Adds a dead letter.
+    pub fn write(&mut self, letter: Letter) -> Result<()> {
+        self.0.write(&Record::from(letter))
+    }
+
+    /// Puts what was written safely on the disk.
+    pub fn sync(&mut self) -> Result<()> {
+        self.0.sync()
+    }
+}
+
+/// Reads an export, as an iterator of dead letters.
+pub struct ExportReader(pub(crate) LineReader);
+
+impl ExportReader {
+    /// Opens a file.
+    pub fn open(path: &Path) -> Result<Self> {
+        LineReader::open(path).map(Self)
+    }
+
+    fn read(&mut self) -> Result<Option<Letter>> {
+        // The version is read first, since another version may have other fields.
+        #[derive(Deserialize)]
+        struct Versioned {
+            v: Option<u32>,
+        }
+
+        let Some(json) = self.0.read::<Box<serde_json::value::RawValue>>()? else { return Ok(None) };
+        let fault = |error: serde_json::Error| self.0.fault(error.to_string().replace(" line 1 ", " "));
+        match serde_json::from_str::<Versioned>(json.get()).map_err(fault)?.v {
+            Some(VERSION) => {}
+            Some(other) => return Err(self.0.fault(format!("it has format version {other}; upgrade Backstop"))),
+            None => {
+                return Err(self.0.fault(
+                    "it has no \"v\", so `backstop dlq export` did not write it; `backstop send` takes plain bodies",
+                ));
+            }
+        }
+        let letter = Letter::from(serde_json::from_str::<Record>(json.get()).map_err(fault)?);
+        if !(1..=128).contains(&letter.id().len()) {
+            return Err(self.0.fault("its first id (context.id, or else message_id) must have 1 to 128 bytes"));
+        }
+        Ok(Some(letter))
+    }
+}
+
+impl Iterator for ExportReader {
+    type Item = Result<Letter>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.read().transpose()
+    }
+}

@@ -1,0 +1,75 @@
+//! One dead letter, and what can be said about it.
+
+use std::ops::Deref;
+
+use backstop_engine::{Class, Context, Failure, Message, Reason, State, Timestamp};
+
+/// A message on a dead-letter queue. All that its context says is untrusted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Letter(pub Message);
+
+impl Deref for Letter {
+    type Target = Message;
+
+    fn deref(&self) -> &Message {
+        &self.0
+    }
+}
+
+impl Letter {
+    /// The context that says why it is here. A message that the queue moved by itself has none:
+    /// any context that it carries tells of an earlier trip.
+    pub fn parked(&self) -> Option<&Context> {
+        self.context.as_deref().filter(|context| context.state == State::Dead)
+    }
+
+    /// Why Backstop parked it.
+    pub fn reason(&self) -> Option<Reason> {
+        self.parked()?.reason
+    }
+
+    /// The class of its last failure.
+    pub fn class(&self) -> Class {
+        self.parked().map_or(Class::Unknown, |context| context.class)
+    }
+
+    /// The rule that parked it, or nothing.
+    pub fn rule(&self) -> &str {
+        self.parked().map_or("", |context| &context.rule)
+    }
+
+    /// Its last failure.
+    pub fn error(&self) -> Option<&Failure> {
+        self.parked()?.error.as_ref()
+    }
+
+    /// The queue that it claims to come from. The word of the queue that moved it goes first.
+    pub fn source(&self) -> Option<&str> {
+        let written = self.context.as_ref().map(|context| &*context.source);
+        self.delivery.moved_from.as_deref().or(written).filter(|source| !source.is_empty())
+    }
+
+    /// When it was parked. For one that a standard queue moved, only the time of its send is known.
+    pub fn arrived_at(&self) -> Timestamp {
+        match self.parked().filter(|context| context.at != Timestamp::default()) {
+            Some(context) if self.delivery.moved_from.is_none() => context.at.min(self.delivery.sent_at),
+            _ => self.delivery.sent_at,
+        }
+    }
+
+    /// How often it has been replayed. A trip from which it came back unrun does not count.
+    pub fn redrives(&self) -> u32 {
+        let Some(context) = &self.context else { return 0 };
+        context.redrives.saturating_sub((self.blocker().is_some() && context.run.is_some()).into())
+    }
+
+    /// Under `park-key`, the first id of the message that it followed here without being run.
+    pub fn blocker(&self) -> Option<&str> {
+        self.parked().filter(|context| context.reason == Some(Reason::Follows))?.follows.as_deref()
+    }
+
+    /// The run that last replayed it.
+    pub fn last_run(&self) -> Option<&str> {
+        self.context.as_ref()?.run.as_deref()
+    }
+}
