@@ -1,5 +1,6 @@
 //! Answers what rules ask about one failure or dead letter. Costly facts are worked out on first use.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use backstop_policy::{
@@ -71,14 +72,7 @@ impl<'a> Facts<'a> {
             Fact::PolicyVersion => context.is_some_and(|context| passes(&context.policy_version)),
             Fact::Group => message.group.as_deref().is_some_and(passes),
             Fact::Queue => passes(message.queue_name()) || passes(&message.source),
-            Fact::Attribute(name) => {
-                message.attributes.iter().filter(|attribute| attribute.name == *name).any(|attribute| match &attribute
-                    .value
-                {
-                    AttributeValue::Text(text) => passes(text),
-                    AttributeValue::Binary(bytes) => passes(&String::from_utf8_lossy(bytes)),
-                })
-            }
+            Fact::Attribute(name) => self.attribute(name).is_some_and(|value| passes(&value)),
             Fact::Body => {
                 let (body, payload) = (message.text().unwrap_or_default(), self.layers().payload());
                 passes(body) || payload.len() != body.len() && passes(payload)
@@ -128,6 +122,16 @@ impl<'a> Facts<'a> {
         match self.past {
             Past::Failing(_) => None,
             Past::Parked(letter) => letter.context.as_ref(),
+        }
+    }
+
+    fn attribute(&self, name: &str) -> Option<Cow<'_, str>> {
+        match self.message.attributes.iter().find(|attribute| attribute.name == name).map(|found| &found.value) {
+            Some(AttributeValue::Text(text)) => Some(text.into()),
+            Some(AttributeValue::Binary(bytes)) => Some(String::from_utf8_lossy(bytes)),
+            // Searching the body is much cheaper than parsing it.
+            None if self.message.text()?.contains("MessageAttributes") => self.layers().sns_attribute(name),
+            None => None,
         }
     }
 

@@ -60,6 +60,13 @@ impl<'a> Layers<'a> {
         values
     }
 
+    /// An attribute that was published to SNS. Without raw delivery it is in the envelope, not on the message.
+    pub fn sns_attribute(&self, name: &str) -> Option<Cow<'_, str>> {
+        let value =
+            |envelope| Document::root(envelope).member("MessageAttributes")?.member(name)?.member("Value")?.text();
+        self.envelopes.iter().find_map(value)
+    }
+
     /// The objects of an S3 notification, or of an S3 event from EventBridge.
     pub fn s3_objects(&self) -> Vec<S3Object> {
         let mut objects = Vec::new();

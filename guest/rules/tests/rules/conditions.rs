@@ -61,6 +61,15 @@ fn queues_groups_and_attributes() {
 }
 
 #[test]
+fn attributes_are_found_in_an_sns_envelope_unless_the_message_has_its_own() {
+    let attributes = r#""MessageAttributes": {"tenant": {"Type": "String", "Value": "acme"}}"#;
+    let case = error("").body(format!(r#"{{"Type": "Notification", "Message": "hello", {attributes}}}"#));
+    check(&case, &["attribute.tenant = 'acme'"], &["attribute-missing = 'tenant'"]);
+    check(&case.attribute("tenant", "zed"), &["attribute.tenant = 'zed'"], &["attribute.tenant = 'acme'"]);
+    check(&error("").body(format!("{{{attributes}}}")), &["attribute-missing = 'tenant'"], &[]);
+}
+
+#[test]
 fn fields_are_found_through_envelopes() {
     let order =
         r#"{"total": 120.0, "gift": true, "city": "Köln", "coupon": null, "lines": [{"sku": "a"}, {"sku": "b"}]}"#;
