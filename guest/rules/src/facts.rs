@@ -7,6 +7,7 @@ use backstop_policy::{
     AttributeValue, Class, Context, DeadLetter, Failure, History, Layers, Message, Millis, Stage, type_names,
 };
 
+use crate::check::contains;
 use crate::format::Fact;
 use crate::signals::Signals;
 
@@ -130,7 +131,7 @@ impl<'a> Facts<'a> {
             Some(AttributeValue::Text(text)) => Some(text.into()),
             Some(AttributeValue::Binary(bytes)) => Some(String::from_utf8_lossy(bytes)),
             // Searching the body is much cheaper than parsing it.
-            None if self.message.text()?.contains("MessageAttributes") => self.layers().sns_attribute(name),
+            None if contains(self.message.text()?, "MessageAttributes") => self.layers().sns_attribute(name),
             None => None,
         }
     }

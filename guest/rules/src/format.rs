@@ -6,7 +6,7 @@
 use backstop_policy::{Class, RedriveAction, Retry};
 use serde::{Deserialize, Serialize};
 
-use crate::test::Test;
+use crate::check::Check;
 
 const MAGIC: &[u8] = b"backstop-rules\0";
 const VERSION: u8 = 1;
@@ -76,7 +76,7 @@ pub(crate) struct Rule<Outcome> {
     /// Columns in which the index must name this rule.
     pub columns: Vec<usize>,
     /// Conditions that the index cannot answer.
-    pub tests: Vec<(Fact, Test)>,
+    pub checks: Vec<(Fact, Check)>,
     pub outcome: Outcome,
 }
 

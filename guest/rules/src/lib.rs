@@ -21,6 +21,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod check;
 #[cfg(feature = "compile")]
 mod compile;
 mod facts;
@@ -29,7 +30,6 @@ mod index;
 mod rule_set;
 mod rules;
 mod signals;
-mod test;
 
 #[cfg(feature = "compile")]
 pub use compile::{CompileError, MAX_FILE_BYTES, STOCK_RULES, compile, compile_named};

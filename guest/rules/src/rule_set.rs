@@ -53,7 +53,7 @@ impl<'a, Outcome: DeserializeOwned> RuleSet<'a, Outcome> {
                     continue 'rules;
                 }
             }
-            if rule.tests.iter().all(|(fact, test)| test.holds(fact, facts)) {
+            if rule.checks.iter().all(|(fact, check)| check.holds(fact, facts)) {
                 return Some(rule);
             }
         }

@@ -6,10 +6,10 @@ use backstop_policy::type_names;
 use regex_lite::Regex;
 
 use super::entry::{self, Entry, Result};
+use crate::check::{Check, LazyRegex};
 use crate::facts::{CLASSES, STAGES};
 use crate::format::Fact;
 use crate::signals::words::split_name;
-use crate::test::{LazyRegex, Test};
 
 /// Conditions of both kinds of rule.
 pub(super) const SHARED_KEYS: &[&str] = &[
@@ -42,7 +42,7 @@ pub(super) const REDRIVE_KEYS: &[&str] = &["class", "rule", "park-reason", "cons
 pub(super) enum Condition {
     /// Exact values, which go in the index.
     OneOf(Vec<String>),
-    Test(Test),
+    Check(Check),
 }
 
 /// Reads the conditions of a rule: those under the shared keys and under `own_keys`.
@@ -110,7 +110,7 @@ fn single(entry: &Entry<'_>, least_attempts: f64) -> Result<(Fact, Condition)> {
 /// Conditions on attributes or fields, each with the name or path that it is about.
 fn named(entry: &Entry<'_>, how: &str) -> Result<Vec<(String, Condition)>> {
     if how == "missing" {
-        return entry.each(|name| Ok((path(name, name.text()?.trim())?, Condition::Test(Test::Missing))));
+        return entry.each(|name| Ok((path(name, name.text()?.trim())?, Condition::Check(Check::Missing))));
     }
     if entry.members().next().is_none() {
         let key = entry.key;
@@ -162,7 +162,7 @@ fn names(entry: &Entry<'_>) -> Result<Condition> {
 
 fn patterns(patterns: Vec<String>) -> Condition {
     if patterns.iter().any(|pattern| pattern.contains(['*', '?'])) {
-        Condition::Test(Test::Like(patterns))
+        Condition::Check(Check::Like(patterns))
     } else {
         Condition::OneOf(patterns)
     }
@@ -224,7 +224,7 @@ fn phrase(entry: &Entry<'_>) -> Result<String> {
 }
 
 fn substrings(entry: &Entry<'_>) -> Result<Condition> {
-    Ok(Condition::Test(Test::Contains(entry.each(|item| Ok(item.text()?.to_ascii_lowercase()))?)))
+    Ok(Condition::Check(Check::Contains(entry.each(|item| Ok(item.text()?.to_ascii_lowercase()))?)))
 }
 
 fn regexes(entry: &Entry<'_>) -> Result<Condition> {
@@ -239,7 +239,7 @@ fn regexes(entry: &Entry<'_>) -> Result<Condition> {
             .map_err(|error| item.problem(format!("`{}` is not a regular expression: {error}", item.key)))?;
         Ok(LazyRegex { pattern, built: OnceCell::new() })
     })?;
-    Ok(Condition::Test(Test::Matches(regexes)))
+    Ok(Condition::Check(Check::Matches(regexes)))
 }
 
 /// Reads comparisons such as `">= 2, < 5"`, of a number that is never below `least`.
@@ -262,5 +262,5 @@ fn range(entry: &Entry<'_>, number: impl Fn(&str) -> Option<f64>, least: f64, ex
     if low > high || is_whole && low.ceil() > high {
         return Err(entry.problem(format!("no value of `{}` can pass this comparison; widen it", entry.key)));
     }
-    Ok(Condition::Test(Test::Within(low, high)))
+    Ok(Condition::Check(Check::Within(low, high)))
 }

@@ -29,10 +29,10 @@ impl Linked {
         let mut entries = Vec::new();
         for (number, Draft { name, mut conditions, outcome }) in (0..PHRASE_GOES_ON).zip(drafts) {
             conditions.sort_by(|(a, _), (b, _)| a.cmp(b));
-            let mut rule = Rule { name, columns: Vec::new(), tests: Vec::new(), outcome };
+            let mut rule = Rule { name, columns: Vec::new(), checks: Vec::new(), outcome };
             for (fact, condition) in conditions {
                 match condition {
-                    Condition::Test(test) => rule.tests.push((fact, test)),
+                    Condition::Check(check) => rule.checks.push((fact, check)),
                     Condition::OneOf(values) => {
                         let column = linked.join_column(&fact, number);
                         values.iter().for_each(|value| index(&mut entries, column, &fact, value, number));

@@ -9,7 +9,7 @@ use crate::facts::Facts;
 use crate::format::Fact;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Test {
+pub(crate) enum Check {
     /// Any of these patterns, with `*` and `?`.
     Like(Vec<String>),
     /// Any of these substrings, in lower case.
@@ -22,7 +22,7 @@ pub(crate) enum Test {
     Missing,
 }
 
-impl Test {
+impl Check {
     pub(crate) fn holds(&self, fact: &Fact, facts: &Facts<'_>) -> bool {
         match self {
             Self::Like(patterns) => {
@@ -30,7 +30,7 @@ impl Test {
             }
             Self::Contains(needles) => {
                 let text = facts.lower_case(fact);
-                needles.iter().any(|needle| text.contains(needle.as_str()))
+                needles.iter().any(|needle| contains(text, needle))
             }
             Self::Matches(regexes) => facts.any(fact, &mut |value| regexes.iter().any(|regex| regex.is_match(value))),
             Self::Within(low, high) => match facts.count(fact) {
@@ -53,6 +53,17 @@ pub(crate) struct LazyRegex {
 impl LazyRegex {
     fn is_match(&self, text: &str) -> bool {
         self.built.get_or_init(|| Regex::new(&self.pattern).ok()).as_ref().is_some_and(|regex| regex.is_match(text))
+    }
+}
+
+/// `str::contains` prepares its search for longer than a plain scan of a short text takes.
+pub(crate) fn contains(text: &str, needle: &str) -> bool {
+    const SHORT: usize = 160;
+    match needle.as_bytes() {
+        wanted @ [first, ..] if text.len() <= SHORT => {
+            text.as_bytes().windows(wanted.len()).any(|window| window[0] == *first && window == wanted)
+        }
+        _ => text.contains(needle),
     }
 }
 
