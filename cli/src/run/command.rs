@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ use backstop_queue::Handler;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
 /// How much of each end of standard error is kept.
@@ -64,19 +64,23 @@ impl CommandHandler {
         let content = job.message.content();
         let attributes =
             Some(serde_json::to_string(&content.attributes)?).filter(|json| json.len() <= LONGEST_VARIABLE);
+        // A file, not a pipe: were we killed while writing, the command would take part of a body for the whole.
+        let mut body = tempfile::tempfile()?;
+        body.write_all(content.body.as_bytes())?;
+        body.rewind()?;
         let mut child = Command::new(&self.command[0])
             .args(&self.command[1..])
             .env("BACKSTOP_MESSAGE_ID", job.message.id().replace('\0', ""))
             .env("BACKSTOP_ATTEMPT", job.attempt.to_string())
             .env("BACKSTOP_GROUP", content.group.as_deref().unwrap_or_default())
             .env("BACKSTOP_ATTRIBUTES", attributes.unwrap_or_default())
-            .stdin(Stdio::piped())
+            .stdin(body)
             .stdout(if self.divert_output { io::stderr().into() } else { Stdio::inherit() })
             .stderr(Stdio::piped())
             // Out of reach of the terminal's Ctrl-C, so that it can finish.
             .process_group(0)
             .spawn()?;
-        let (Some(pid), Some(mut stdin), Some(stderr)) = (child.id(), child.stdin.take(), child.stderr.take()) else {
+        let (Some(pid), Some(stderr)) = (child.id(), child.stderr.take()) else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         let mut running = Running { handler: self, group: Pid::from_raw(pid as i32), ended: false };
@@ -84,13 +88,11 @@ impl CommandHandler {
 
         let mut said = Vec::new();
         let status = {
-            // A command need not read its input.
-            let feed = async move { stdin.write_all(content.body.as_bytes()).await.ok() };
-            let mut pipes = std::pin::pin!(async { tokio::join!(feed, keep_both_ends(stderr, &mut said)) });
+            let mut reading = std::pin::pin!(keep_both_ends(stderr, &mut said));
             tokio::select! {
-                _ = &mut pipes => child.wait().await?,
+                () = &mut reading => child.wait().await?,
                 status = child.wait() => {
-                    tokio::time::timeout(DRAIN_TIME, pipes).await.ok();
+                    tokio::time::timeout(DRAIN_TIME, reading).await.ok();
                     status?
                 }
             }

@@ -45,6 +45,7 @@ async fn records_run_concurrently_up_to_the_limit() {
 #[tokio::test(start_paused = true)]
 async fn a_hang_or_a_panic_fails_only_its_record_and_ends_in_a_dead_letter() {
     let mut rig = Rig::new("orders", 5);
+    rig.settings.guard.enabled = false;
     rig.put(&["hang", "panic", "fine", "slow"]);
     assert_eq!(rig.step().await, ["hang", "panic"]);
     rig.drain().await;

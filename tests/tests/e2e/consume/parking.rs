@@ -100,7 +100,7 @@ async fn ten_attributes_come_back_exactly() {
 async fn the_context_gives_way_to_the_body() {
     const MIB: usize = 1 << 20;
     for (spare, stack, text, context) in
-        [(100_000, true, true, true), (5_000, false, true, true), (620, false, false, true), (0, false, false, false)]
+        [(100_000, true, true, true), (2_000, false, true, true), (620, false, false, true), (0, false, false, false)]
     {
         let mut rig = Rig::new("orders", 5);
         let body = format!("loud {}", "x".repeat(MIB - 5 - spare));
