@@ -14,9 +14,12 @@ pub enum LoadError {
     /// The file or object could not be read.
     #[error(transparent)]
     Store(#[from] backstop_queue::Error),
-    /// A `BACKSTOP_POLICY*` setting, or a location, makes no sense.
-    #[error("{0}")]
-    Setting(String),
+    /// A `BACKSTOP_POLICY*` variable makes no sense.
+    #[error(transparent)]
+    Setting(#[from] backstop_engine::SettingError),
+    /// The text is neither a path nor the URL of an object.
+    #[error("{0:?} does not name a policy; give a path or s3://BUCKET/KEY")]
+    BadLocation(String),
     /// The file is over [`MAX_FILE_BYTES`].
     #[error("the policy is over the limit of {} MiB", MAX_FILE_BYTES >> 20)]
     TooLarge,

@@ -2,6 +2,7 @@
 //!
 //! A [`Policy`] is one loaded `.wasm` file, and a [`Session`] asks it questions within limits of
 //! fuel and memory. A [`LivePolicy`] follows a file or an S3 object for a running consumer.
+//! [`Cases`] tests a policy, [`Diff`] compares two, and [`Releases`] publishes one.
 //!
 //! ```
 //! use backstop_engine::{Case, Class, Failure};
@@ -13,17 +14,25 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod cases;
+mod diff;
 mod error;
 mod file;
 mod live;
+mod loader;
 mod outcome;
 mod policy;
+mod release;
 mod sandbox;
 mod schedule;
 mod session;
 mod signing;
 mod store;
 
+pub use cases::{CaseResult, Cases, CasesError, Difference, Report, Scenario};
+pub use diff::{Changed, Diff, DiffSummary, Recorded};
+pub use loader::Loader;
+pub use release::{Change, Current, Origin, Release, ReleaseError, Releases};
 pub use error::{Fault, LoadError};
 pub use file::{STOCK_WASM, with_settings};
 pub use live::{LivePolicy, Settings, Source};

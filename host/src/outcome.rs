@@ -4,8 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use backstop_engine::text::printable;
-use backstop_engine::{Action, Class, Verdict, format_duration};
+use backstop_engine::{Action, Class, Verdict};
 use serde::Serialize;
+
+use crate::sandbox::millis;
 
 /// What came of asking a policy about a failure.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -19,7 +21,7 @@ pub enum Outcome {
         action: &'static str,
         /// The delay of a `retry`, before jitter.
         #[serde(skip_serializing_if = "Option::is_none")]
-        delay_ms: Option<u64>,
+        delay_ms: Option<u32>,
         /// The rule that decided.
         rule: String,
         /// Whether the failure counts toward the breaker and the park budget.
@@ -32,20 +34,24 @@ pub enum Outcome {
     },
 }
 
+impl From<Verdict> for Outcome {
+    fn from(Verdict { class, action, rule, sign_of_outage, .. }: Verdict) -> Self {
+        let delay_ms = if let Action::RetryAfter(delay) = action { Some(millis(delay)) } else { None };
+        Self::Verdict { class, action: action_name(action), delay_ms, rule, sign_of_outage }
+    }
+}
+
 impl Outcome {
     /// Reads a policy's answer.
     pub fn of(answer: Result<Verdict, impl fmt::Display>) -> Self {
-        match answer {
-            Ok(Verdict { class, action, rule, sign_of_outage, .. }) => {
-                let (action, delay_ms) = match action {
-                    Action::RetryNow => ("retry-now", None),
-                    Action::RetryAfter(delay) => ("retry", u64::try_from(delay.as_millis()).ok()),
-                    Action::Park => ("park", None),
-                    Action::Discard => ("discard", None),
-                };
-                Self::Verdict { class, action, delay_ms, rule, sign_of_outage }
-            }
-            Err(fault) => Self::Fault { fault: fault.to_string() },
+        answer.map_or_else(|fault| Self::Fault { fault: fault.to_string() }, Self::from)
+    }
+
+    /// The rule that decided.
+    pub fn rule(&self) -> Option<&str> {
+        match self {
+            Self::Verdict { rule, .. } => Some(rule),
+            Self::Fault { .. } => None,
         }
     }
 
@@ -68,11 +74,25 @@ impl fmt::Display for Outcome {
             Self::Verdict { class, action, delay_ms, rule, sign_of_outage } => {
                 write!(f, "{class}: {action}")?;
                 if let Some(delay) = delay_ms {
-                    write!(f, " after {}", format_duration(Duration::from_millis(*delay)))?;
+                    write!(f, " after {}", exact_duration(Duration::from_millis((*delay).into())))?;
                 }
                 write!(f, " (rule {}{})", printable(rule), if *sign_of_outage { "" } else { ", no sign of an outage" })
             }
             Self::Fault { fault } => write!(f, "fault: {fault}"),
         }
     }
+}
+
+pub(crate) fn action_name(action: Action) -> &'static str {
+    match action {
+        Action::RetryNow => "retry-now",
+        Action::RetryAfter(_) => "retry",
+        Action::Park => "park",
+        Action::Discard => "discard",
+    }
+}
+
+/// Not rounded, or two delays that differ could read the same.
+pub(crate) fn exact_duration(span: Duration) -> String {
+    humantime::format_duration(span).to_string()
 }

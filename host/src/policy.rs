@@ -9,7 +9,7 @@ use backstop_engine::{Case, Classifier, Content, Delivery, Failure, History, Mes
 
 use crate::file::{PolicyFile, SETTINGS, STOCK_WASM};
 use crate::sandbox::{Code, Instance};
-use crate::{Fault, LoadError, Session, store};
+use crate::{Fault, LoadError, Loader, Session, store};
 
 /// How a policy introduces itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,8 +47,12 @@ impl Policy {
     /// Checks, compiles and starts a policy. This blocks: for milliseconds with rules, and for
     /// seconds with JavaScript or Python.
     pub fn load(wasm: &[u8]) -> Result<Self, LoadError> {
+        Self::load_with(wasm, &Loader::default())
+    }
+
+    pub(crate) fn load_with(wasm: &[u8], loader: &Loader) -> Result<Self, LoadError> {
         let file = PolicyFile::parse(wasm)?;
-        let code = Code::of(&file)?;
+        let code = Code::of(&file, loader)?;
         let settings = file.section(SETTINGS).unwrap_or_default().to_vec();
         let info =
             Instance::new(&code, &settings).and_then(|mut started| started.describe()).map_err(LoadError::Start)?;

@@ -2,17 +2,14 @@
 
 use std::time::Duration;
 
-use backstop_engine::{Action, Case, Verdict};
+use backstop_engine::{Action, Case, Settings, Verdict, refused_quick_retry_delay};
 
+use crate::sandbox::millis;
 use crate::{Fault, Policy};
 
 /// Where a schedule is cut off: SQS keeps a message for 14 days at most.
 const HORIZON: Duration = Duration::from_hours(14 * 24);
 const MAX_STEPS: usize = 1000;
-/// How many quick retries in a row the schedule allows.
-const QUICK_RETRIES: u32 = 2;
-/// What stands in for a quick retry that is not allowed.
-const SHORT_BACKOFF: Duration = Duration::from_secs(1);
 
 /// One failure in a schedule.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,6 +20,13 @@ pub struct Step {
     pub at: Duration,
     /// What the policy said.
     pub verdict: Verdict,
+}
+
+impl Step {
+    /// Whether the message is parked or discarded here.
+    pub fn gives_up(&self) -> bool {
+        matches!(self.verdict.action, Action::Park | Action::Discard)
+    }
 }
 
 /// Asks `policy` about `first`, and again after each retry that it asks for.
@@ -43,6 +47,7 @@ pub struct Step {
 pub fn schedule(policy: &Policy, first: &Case) -> Result<Vec<Step>, Fault> {
     let (mut session, mut case) = (policy.session(), first.clone());
     let (mut steps, mut at) = (Vec::new(), Duration::ZERO);
+    let quick_retries = Settings::default().quick_retries;
     while steps.len() < MAX_STEPS && at <= HORIZON {
         let verdict = session.classify(&case)?;
         let (action, history) = (verdict.action, &mut case.history);
@@ -51,14 +56,14 @@ pub fn schedule(policy: &Policy, first: &Case) -> Result<Vec<Step>, Fault> {
             Action::Park | Action::Discard => break,
             Action::RetryNow if history.can_retry_now => {
                 history.quick_retries = history.quick_retries.saturating_add(1);
-                history.can_retry_now = history.quick_retries < QUICK_RETRIES;
+                history.can_retry_now = history.quick_retries < quick_retries;
                 continue;
             }
-            Action::RetryNow => SHORT_BACKOFF,
+            Action::RetryNow => refused_quick_retry_delay(history.attempts),
             Action::RetryAfter(delay) => delay,
         };
         at += delay;
-        let millis = u32::try_from(delay.as_millis()).unwrap_or(u32::MAX);
+        let millis = millis(delay);
         history.attempts = history.attempts.saturating_add(1);
         history.age_ms = history.age_ms.saturating_add(millis);
         history.failing_for_ms = history.failing_for_ms.saturating_add(millis);

@@ -8,7 +8,7 @@ mod watcher;
 
 use std::sync::Arc;
 
-use backstop_engine::{Classifier, Policies, PolicyNews};
+use backstop_engine::{Classifier, Policies, PolicyNews, Vars};
 use backstop_queue::Aws;
 
 pub use settings::{Settings, Source};
@@ -51,11 +51,11 @@ impl LivePolicy {
 
     /// Like [`from_env`](Self::from_env), but `location`, if given, overrides `BACKSTOP_POLICY`.
     pub fn with_location(location: Option<&str>, aws: Aws) -> Result<Self, LoadError> {
-        let settings = Settings::from_variables(|name| match location {
-            Some(location) if name == "BACKSTOP_POLICY" => Some(location.into()),
-            _ => std::env::var(name).ok(),
-        });
-        Ok(Self::new(settings?, aws))
+        let mut settings = Settings::from_vars(&Vars::from_env())?;
+        if let Some(location) = location {
+            settings.policy = location.parse()?;
+        }
+        Ok(Self::new(settings.or_packaged_fallback(), aws))
     }
 
     /// Uses `settings` and reads no variable.

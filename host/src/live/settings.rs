@@ -3,10 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use backstop_engine::parse_duration;
+use backstop_engine::{SettingError, Vars};
 use backstop_queue::Clock;
 
-use crate::{LoadError, Location, PublicKey};
+use crate::{LoadError, Loader, Location, PublicKey};
 
 /// Where a policy comes from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,8 +42,8 @@ pub struct Settings {
     pub refresh: Duration,
     /// `BACKSTOP_POLICY_TIMEOUT`: how long a batch waits for a first load, and then for its verdicts.
     pub timeout: Duration,
-    /// `AWS_LAMBDA_FUNCTION_MEMORY_SIZE`: a policy too large to compile in this many MB is refused.
-    pub function_mb: Option<usize>,
+    /// How candidates are compiled.
+    pub loader: Loader,
     /// Times the checks.
     pub clock: Clock,
 }
@@ -57,48 +57,44 @@ impl Default for Settings {
             keys: Vec::new(),
             refresh: Duration::from_secs(20),
             timeout: Duration::from_secs(2),
-            function_mb: None,
+            loader: Loader::default(),
             clock: Clock::default(),
         }
     }
 }
 
 impl Settings {
-    /// Reads the variables that `lookup` gives. An empty one counts as unset.
-    pub fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Result<Self, LoadError> {
-        let get = |name: &str| lookup(name).filter(|value| !value.trim().is_empty());
-        let source = |name| parse(name, get(name), str::parse::<Source>);
-        let span = |name| parse(name, get(name), parse_duration);
-        let keys = |list: &str| list.split([',', ' ', '\n']).filter(|key| !key.is_empty()).map(str::parse).collect();
-        let packaged = || {
-            let path = Path::new(&get("LAMBDA_TASK_ROOT")?).join("policy.wasm");
-            path.exists().then_some(Source::At(Location::File(path)))
-        };
-
+    /// The defaults, with whatever `vars` sets.
+    pub fn from_vars(vars: &Vars) -> Result<Self, SettingError> {
+        let source = |name| vars.parse(name, |text| text.parse().map_err(|_| "use a path, s3://BUCKET/KEY or stock".into()));
         let defaults = Self::default();
-        let policy = source("BACKSTOP_POLICY")?.unwrap_or_default();
-        let in_s3 = matches!(policy, Source::At(Location::S3 { .. }));
-        let keys: Option<Vec<_>> = parse("BACKSTOP_POLICY_KEYS", get("BACKSTOP_POLICY_KEYS"), keys)?;
-        if keys.as_ref().is_some_and(Vec::is_empty) {
-            return Err(LoadError::Setting("BACKSTOP_POLICY_KEYS holds no key; give one or unset it".into()));
-        }
         Ok(Self {
-            policy,
-            fallback: source("BACKSTOP_POLICY_FALLBACK")?.or_else(|| in_s3.then(packaged)?),
+            policy: source("BACKSTOP_POLICY")?.unwrap_or_default(),
+            fallback: source("BACKSTOP_POLICY_FALLBACK")?,
             shadow: source("BACKSTOP_POLICY_SHADOW")?,
-            keys: keys.unwrap_or_default(),
-            refresh: span("BACKSTOP_POLICY_REFRESH")?.unwrap_or(defaults.refresh),
-            timeout: span("BACKSTOP_POLICY_TIMEOUT")?.unwrap_or(defaults.timeout),
-            function_mb: get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE").and_then(|size| size.parse().ok()),
+            keys: keys(vars)?,
+            refresh: vars.duration("BACKSTOP_POLICY_REFRESH")?.unwrap_or(defaults.refresh),
+            timeout: vars.duration("BACKSTOP_POLICY_TIMEOUT")?.unwrap_or(defaults.timeout),
+            loader: Loader::from_vars(vars),
             clock: defaults.clock,
         })
     }
+
+    /// In Lambda, a policy in S3 falls back to `policy.wasm` in the deployment package, unless told otherwise.
+    pub(super) fn or_packaged_fallback(self) -> Self {
+        let packaged = || {
+            let path = Path::new(&std::env::var_os("LAMBDA_TASK_ROOT")?).join("policy.wasm");
+            path.exists().then_some(Source::At(Location::File(path)))
+        };
+        match self.policy {
+            Source::At(Location::S3 { .. }) => Self { fallback: self.fallback.or_else(packaged), ..self },
+            _ => self,
+        }
+    }
 }
 
-fn parse<T, E: std::fmt::Display>(
-    name: &str,
-    value: Option<String>,
-    read: impl Fn(&str) -> Result<T, E>,
-) -> Result<Option<T>, LoadError> {
-    value.map(|value| read(&value).map_err(|why| LoadError::Setting(format!("{name}: {why}")))).transpose()
+fn keys(vars: &Vars) -> Result<Vec<PublicKey>, SettingError> {
+    let keys = vars.parse("BACKSTOP_POLICY_KEYS", |list| list.split(',').map(str::parse).collect());
+    // It may be a secret key, set here by mistake.
+    keys.map(Option::unwrap_or_default).map_err(|error| SettingError { value: "…".into(), ..error })
 }

@@ -12,16 +12,12 @@ use tokio::time::{sleep, timeout};
 
 use super::slot::{Role, Status};
 use super::{News, Settings, Source};
-use crate::file::PolicyFile;
 use crate::store::{Object, Store};
 use crate::{LoadError, Location, Policy, PublicKey};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
 /// A fetch that has outlived its timeout by the wall clock was frozen, and its connection may be dead.
 const FROZEN_AFTER: Duration = Duration::from_secs(18);
-
-/// Peak memory while compiling, for each byte of the file, measured on JavaScript and Python policies.
-const COMPILE_BYTES_PER_BYTE: usize = 24;
 
 type Loading = JoinHandle<Result<Policy, LoadError>>;
 
@@ -195,14 +191,7 @@ fn admit(wasm: &[u8], settings: &Settings, role: Role) -> Result<Policy, LoadErr
     if !settings.keys.is_empty() && !packaged && !settings.keys.contains(&PublicKey::signer_of(wasm)?) {
         return Err(LoadError::BadSignature);
     }
-    let needed_mb = (wasm.len() * COMPILE_BYTES_PER_BYTE) >> 20;
-    if let Some(function_mb) = settings.function_mb
-        && needed_mb > function_mb
-        && !PolicyFile::parse(wasm)?.has_stock_code()
-    {
-        return Err(LoadError::FunctionTooSmall { needed_mb, function_mb });
-    }
-    let policy = Policy::load(wasm)?;
+    let policy = settings.loader.load(wasm)?;
     policy.try_out()?;
     Ok(policy)
 }

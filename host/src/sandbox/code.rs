@@ -6,10 +6,13 @@ use parking_lot::Mutex;
 use wasmtime::Engine;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
-use super::config;
+use super::{cache, config};
 use super::limits::Memory;
-use crate::LoadError;
+use crate::{LoadError, Loader};
 use crate::file::{CONTRACT, PACKAGE, PolicyFile, STOCK_WASM};
+
+/// Peak memory while compiling, for each byte of the file, measured on JavaScript and Python policies.
+const COMPILE_BYTES_PER_BYTE: usize = 24;
 
 static STOCK_NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stock.cwasm"));
 
@@ -32,12 +35,24 @@ pub(crate) struct Code {
 }
 
 impl Code {
-    pub(crate) fn of(file: &PolicyFile<'_>) -> Result<Self, LoadError> {
+    pub(crate) fn of(file: &PolicyFile<'_>, loader: &Loader) -> Result<Self, LoadError> {
         if file.has_stock_code() {
             return STOCK.clone();
         }
         file.check_contract()?;
-        Self::link(&compile(file.bytes())?)
+        let (engine, cached) = (ENGINE.clone()?, loader.cache.as_deref().map(|folder| cache::Entry::new(folder, file)));
+        if let Some(component) = cached.as_ref().and_then(|entry| entry.read(&engine)) {
+            return Self::link(&component);
+        }
+        let needed_mb = (file.bytes().len() * COMPILE_BYTES_PER_BYTE) >> 20;
+        if let Some(function_mb) = loader.function_mb.filter(|function_mb| *function_mb < needed_mb) {
+            return Err(LoadError::FunctionTooSmall { needed_mb, function_mb });
+        }
+        let component = compile(file.bytes())?;
+        if let Some(entry) = cached {
+            entry.write(&component);
+        }
+        Self::link(&component)
     }
 
     pub(crate) fn classifies(&self) -> bool {

@@ -87,7 +87,7 @@ impl Instance {
         let letter = wit::DeadLetter {
             message: contract::message(message, source, &attributes),
             context: parked.map(|context| contract::context(context, &causes)),
-            age: u32::try_from(now.since(message.first_sent_at()).as_millis()).unwrap_or(u32::MAX),
+            age: contract::millis(now.since(message.first_sent_at())),
             redrives: message.context.as_ref().map_or(0, |context| context.redrives),
             extras: None,
         };

@@ -36,7 +36,7 @@ pub(super) fn put(path: &Path, bytes: &[u8], expected: Expected<'_>) -> Result<b
     // The folder is locked, not the file, which the rename replaces.
     let lock = File::open(folder).map_err(failed)?;
     lock.lock().map_err(failed)?;
-    if tag(path)?.as_deref().map_or(Expected::Nothing, Expected::Tag) != expected {
+    if Expected::from(&tag(path)?) != expected {
         return Ok(false);
     }
     let draft = path.with_added_extension("part");

@@ -60,7 +60,7 @@ impl FromStr for Location {
             {
                 Ok(Self::S3 { bucket: bucket.into(), key: key.into() })
             }
-            _ => Err(LoadError::Setting(format!("{text:?} does not name a policy; give a path or s3://BUCKET/KEY"))),
+            _ => Err(LoadError::BadLocation(text.into())),
         }
     }
 }
@@ -86,6 +86,12 @@ pub(crate) struct Object {
 pub(crate) enum Expected<'a> {
     Nothing,
     Tag(&'a str),
+}
+
+impl<'a> From<&'a Option<String>> for Expected<'a> {
+    fn from(tag: &'a Option<String>) -> Self {
+        tag.as_deref().map_or(Self::Nothing, Self::Tag)
+    }
 }
 
 /// Reads and writes locations. It makes an S3 client only if one of them needs it.

@@ -1,0 +1,141 @@
+//! Replays recorded failures through two policies, and counts the verdicts that would change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use backstop_engine::{Case, Message};
+use serde::Serialize;
+
+use crate::{Outcome, Policy, Session};
+
+const EXAMPLES: usize = 3;
+
+/// Stand-ins for a lost body. They are of one length, so copying either costs the same fuel.
+const PROBES: [&str; 2] = [r#"{"id":"0123456789 abcdefghijklmnopqrstuvwxyz"}"#, "ZYXWVUTSRQPONMLKJIHGFEDCBA <9876543210> +-*/=!"];
+const _: () = assert!(PROBES[0].len() == PROBES[1].len());
+
+/// A failure as a log or a dead letter recorded it.
+#[derive(Clone, Debug)]
+pub struct Recorded {
+    /// What the policy saw, as far as is known.
+    pub case: Case,
+    /// False if the record has no body or attributes, as in a default log.
+    pub has_content: bool,
+    /// The policy version and the rule that decided, if the rest is exact enough to expect them again.
+    pub decided_by: Option<(String, String)>,
+}
+
+/// Failures whose verdict changes in the same way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Changed {
+    /// The old policy's verdict.
+    pub old: Outcome,
+    /// The new policy's.
+    pub new: Outcome,
+    /// How many there are.
+    pub count: usize,
+    /// How many of each error type.
+    pub error_types: BTreeMap<String, usize>,
+    /// The ids of the first few.
+    pub examples: Vec<String>,
+}
+
+/// What a replay found.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct DiffSummary {
+    /// Failures that would fare as before.
+    pub unchanged: usize,
+    /// Of those, the ones that a rule of another name would decide.
+    pub renamed: usize,
+    /// The changes, commonest first.
+    pub changes: Vec<Changed>,
+    /// Failures that were not replayed, by error type, because a policy needs what their record lacks.
+    pub need_body: BTreeMap<String, usize>,
+}
+
+/// A replay in progress. Its memory grows with the kinds of change, not with the failures.
+pub struct Diff {
+    old: Replayer,
+    new: Replayer,
+    changes: BTreeMap<(Outcome, Outcome), Changed>,
+    summary: DiffSummary,
+}
+
+impl Diff {
+    /// Compares `new` with `old`.
+    pub fn new(old: &Policy, new: &Policy) -> Self {
+        Self { old: Replayer::new(old), new: Replayer::new(new), changes: BTreeMap::new(), summary: DiffSummary::default() }
+    }
+
+    /// Replays one failure.
+    pub fn add(&mut self, recorded: &Recorded) {
+        let error_type = || recorded.case.failure.error_type.clone();
+        let (Some(old), Some(new)) = (self.old.replay(recorded), self.new.replay(recorded)) else {
+            *self.summary.need_body.entry(error_type()).or_default() += 1;
+            return;
+        };
+        if old.same_effect(&new) {
+            self.summary.unchanged += 1;
+            self.summary.renamed += usize::from(old.rule() != new.rule());
+            return;
+        }
+        let first = |(old, new): &(Outcome, Outcome)| Changed {
+            old: old.clone(),
+            new: new.clone(),
+            count: 0,
+            error_types: BTreeMap::new(),
+            examples: Vec::new(),
+        };
+        let change = self.changes.entry((old, new)).or_insert_with_key(first);
+        change.count += 1;
+        *change.error_types.entry(error_type()).or_default() += 1;
+        if change.examples.len() < EXAMPLES {
+            change.examples.push(recorded.case.message.id().into());
+        }
+    }
+
+    /// What it found.
+    pub fn finish(self) -> DiffSummary {
+        let mut changes: Vec<_> = self.changes.into_values().collect();
+        changes.sort_by_key(|change| std::cmp::Reverse(change.count));
+        DiffSummary { changes, ..self.summary }
+    }
+}
+
+/// Tells whether a policy looks at a body that is not on record: two instances get the same calls
+/// but for the body, and burn exactly the same fuel unless they read it.
+struct Replayer {
+    policy: Policy,
+    whole: Session,
+    twins: [Session; 2],
+}
+
+impl Replayer {
+    fn new(policy: &Policy) -> Self {
+        Self { policy: policy.clone(), whole: policy.session(), twins: [policy.session(), policy.session()] }
+    }
+
+    /// None if the verdict rests on something that the record lacks.
+    fn replay(&mut self, recorded: &Recorded) -> Option<Outcome> {
+        if recorded.has_content {
+            return Some(Outcome::of(self.whole.classify(&recorded.case)));
+        }
+        let [first, second] = [0, 1].map(|twin| {
+            let outcome = Outcome::of(self.twins[twin].classify(&with_body(&recorded.case, PROBES[twin])));
+            (outcome, self.twins[twin].usage().fuel)
+        });
+        if first != second {
+            self.twins = [self.policy.session(), self.policy.session()];
+            return None;
+        }
+        // The version that decided then must decide alike now, or it saw more than was recorded.
+        let strays = |(policy, rule): &(String, String)| *policy == *self.policy.version() && first.0.rule() != Some(rule);
+        (!recorded.decided_by.as_ref().is_some_and(strays)).then_some(first.0)
+    }
+}
+
+fn with_body(case: &Case, body: &str) -> Case {
+    let mut message = Message::clone(&case.message);
+    message.delivery.content.body = body.into();
+    Case { message: Arc::new(message), ..case.clone() }
+}
