@@ -11,7 +11,8 @@ use crate::{Outcome, Policy, Session};
 const EXAMPLES: usize = 3;
 
 /// Stand-ins for a lost body. They are of one length, so copying either costs the same fuel.
-const PROBES: [&str; 2] = [r#"{"id":"0123456789 abcdefghijklmnopqrstuvwxyz"}"#, "ZYXWVUTSRQPONMLKJIHGFEDCBA <9876543210> +-*/=!"];
+const PROBES: [&str; 2] =
+    [r#"{"id":"0123456789 abcdefghijklmnopqrstuvwxyz"}"#, "ZYXWVUTSRQPONMLKJIHGFEDCBA <9876543210> +-*/=!"];
 const _: () = assert!(PROBES[0].len() == PROBES[1].len());
 
 /// A failure as a log or a dead letter recorded it.
@@ -64,7 +65,12 @@ pub struct Diff {
 impl Diff {
     /// Compares `new` with `old`.
     pub fn new(old: &Policy, new: &Policy) -> Self {
-        Self { old: Replayer::new(old), new: Replayer::new(new), changes: BTreeMap::new(), summary: DiffSummary::default() }
+        Self {
+            old: Replayer::new(old),
+            new: Replayer::new(new),
+            changes: BTreeMap::new(),
+            summary: DiffSummary::default(),
+        }
     }
 
     /// Replays one failure.
@@ -129,7 +135,8 @@ impl Replayer {
             return None;
         }
         // The version that decided then must decide alike now, or it saw more than was recorded.
-        let strays = |(policy, rule): &(String, String)| *policy == *self.policy.version() && first.0.rule() != Some(rule);
+        let strays =
+            |(policy, rule): &(String, String)| *policy == *self.policy.version() && first.0.rule() != Some(rule);
         (!recorded.decided_by.as_ref().is_some_and(strays)).then_some(first.0)
     }
 }

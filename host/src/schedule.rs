@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstop_engine::{Action, Case, Settings, Verdict, refused_quick_retry_delay};
+use backstop_engine::{Action, Case, Settings, Verdict};
 
 use crate::sandbox::millis;
 use crate::{Fault, Policy};
@@ -10,6 +10,8 @@ use crate::{Fault, Policy};
 /// Where a schedule is cut off: SQS keeps a message for 14 days at most.
 const HORIZON: Duration = Duration::from_hours(14 * 24);
 const MAX_STEPS: usize = 1000;
+/// Stands in for the engine's backoff after a quick retry that it cannot make.
+const SHORT_BACKOFF: Duration = Duration::from_secs(2);
 
 /// One failure in a schedule.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +61,7 @@ pub fn schedule(policy: &Policy, first: &Case) -> Result<Vec<Step>, Fault> {
                 history.can_retry_now = history.quick_retries < quick_retries;
                 continue;
             }
-            Action::RetryNow => refused_quick_retry_delay(history.attempts),
+            Action::RetryNow => SHORT_BACKOFF,
             Action::RetryAfter(delay) => delay,
         };
         at += delay;

@@ -101,7 +101,7 @@ pub(super) fn from_rules(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// A running consumer may be watching the file, so it never sees half of one.
-fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+pub(super) fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
     // A rename would put a plain file in the place of a device, a pipe or a link.
     if path.exists() && !path.is_file() {
         return Ok(fs::write(path, bytes)?);

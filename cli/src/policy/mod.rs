@@ -1,8 +1,17 @@
-//! `backstop policy`.
+//! `backstop policy`: write, test and release policies.
 
 mod build;
 mod build_code;
+mod diff;
+mod explain;
+mod inspect;
+mod keys;
 mod new;
+mod publish;
+mod records;
+mod source;
+mod test;
+mod versions;
 
 use anyhow::Result;
 
@@ -13,11 +22,29 @@ use crate::output::Status;
 pub(crate) enum Command {
     New(new::Args),
     Build(build::Args),
+    Test(test::Args),
+    Explain(Box<explain::Args>),
+    Inspect(inspect::Args),
+    Diff(diff::Args),
+    Publish(publish::Args),
+    History(versions::HistoryArgs),
+    Rollback(versions::RollbackArgs),
+    Keygen(keys::KeygenArgs),
+    Sign(keys::SignArgs),
 }
 
 pub(crate) async fn run(command: Command, globals: &Globals) -> Result<Status> {
     match command {
         Command::New(args) => new::run(args, globals),
         Command::Build(args) => build::run(args, globals),
+        Command::Test(args) => test::run(args, globals).await,
+        Command::Explain(args) => explain::run(*args, globals).await,
+        Command::Inspect(args) => inspect::run(args, globals).await,
+        Command::Diff(args) => diff::run(args, globals).await,
+        Command::Publish(args) => publish::run(args, globals).await,
+        Command::History(args) => versions::history(args, globals).await,
+        Command::Rollback(args) => versions::rollback(args, globals).await,
+        Command::Keygen(args) => keys::keygen(&args, globals),
+        Command::Sign(args) => keys::sign(&args, globals),
     }
 }

@@ -12,7 +12,9 @@ impl Report {
         let cases: String = self.cases.iter().map(|case| test_case(case, &file)).collect();
         let unreached = match &self.unreached[..] {
             [] => String::new(),
-            rules => format!("    <system-out>Rules that no case reached: {}</system-out>\n", escape(&rules.join(", "))),
+            rules => {
+                format!("    <system-out>Rules that no case reached: {}</system-out>\n", escape(&rules.join(", ")))
+            }
         };
         format!(
             r#"<?xml version="1.0" encoding="UTF-8"?>

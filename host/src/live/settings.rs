@@ -1,5 +1,6 @@
 //! The `BACKSTOP_POLICY*` settings.
 
+use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,6 +25,15 @@ impl std::str::FromStr for Source {
     /// Reads `stock`, a path or an `s3://` URL.
     fn from_str(text: &str) -> Result<Self, LoadError> {
         if text.trim().eq_ignore_ascii_case("stock") { Ok(Self::Stock) } else { text.parse().map(Self::At) }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Stock => f.write_str("stock"),
+            Self::At(location) => location.fmt(f),
+        }
     }
 }
 
@@ -66,7 +76,8 @@ impl Default for Settings {
 impl Settings {
     /// The defaults, with whatever `vars` sets.
     pub fn from_vars(vars: &Vars) -> Result<Self, SettingError> {
-        let source = |name| vars.parse(name, |text| text.parse().map_err(|_| "use a path, s3://BUCKET/KEY or stock".into()));
+        let source =
+            |name| vars.parse(name, |text| text.parse().map_err(|_| "use a path, s3://BUCKET/KEY or stock".into()));
         let defaults = Self::default();
         Ok(Self {
             policy: source("BACKSTOP_POLICY")?.unwrap_or_default(),

@@ -132,10 +132,7 @@ impl Watcher {
         let before = self.status.borrow().clone();
         let previous = before.policy.as_ref().map(Policy::version);
         let (role, previous) = (self.role.as_str(), previous.as_deref());
-        let location = match &self.source {
-            Source::Stock => "stock".into(),
-            Source::At(location) => location.to_string(),
-        };
+        let location = self.source.to_string();
         match &outcome {
             Ok(Some(policy)) if previous != Some(&policy.version()) => {
                 let policy = &*policy.version();

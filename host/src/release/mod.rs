@@ -150,7 +150,9 @@ impl Releases {
             policy.try_out()?;
             entry(&wasm, &policy, Origin::Found, &Change::default())
         });
-        Ok(found.map_or_else(Current::Broken, |found| Current::Unrecorded(self.found.insert((found, wasm)).0.policy.clone())))
+        Ok(found.map_or_else(Current::Broken, |found| {
+            Current::Unrecorded(self.found.insert((found, wasm)).0.policy.clone())
+        }))
     }
 
     async fn read_history(&self) -> Result<(Vec<Release>, Option<String>), ReleaseError> {

@@ -6,13 +6,15 @@ use parking_lot::Mutex;
 use wasmtime::Engine;
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
-use super::{cache, config};
 use super::limits::Memory;
-use crate::{LoadError, Loader};
+use super::{cache, config};
 use crate::file::{CONTRACT, PACKAGE, PolicyFile, STOCK_WASM};
+use crate::{LoadError, Loader};
 
 /// Peak memory while compiling, for each byte of the file, measured on JavaScript and Python policies.
-const COMPILE_BYTES_PER_BYTE: usize = 24;
+const COMPILE_BYTES_PER_BYTE: usize = 18;
+/// What the consumer and the compiler take, whatever is compiled.
+const COMPILE_BASE_MB: usize = 48;
 
 static STOCK_NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stock.cwasm"));
 
@@ -44,7 +46,7 @@ impl Code {
         if let Some(component) = cached.as_ref().and_then(|entry| entry.read(&engine)) {
             return Self::link(&component);
         }
-        let needed_mb = (file.bytes().len() * COMPILE_BYTES_PER_BYTE) >> 20;
+        let needed_mb = COMPILE_BASE_MB + ((file.bytes().len() * COMPILE_BYTES_PER_BYTE) >> 20);
         if let Some(function_mb) = loader.function_mb.filter(|function_mb| *function_mb < needed_mb) {
             return Err(LoadError::FunctionTooSmall { needed_mb, function_mb });
         }

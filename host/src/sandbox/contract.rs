@@ -21,7 +21,7 @@ mod generated {
 pub(super) use generated::exports::backstop::policy::types as wit;
 
 /// A span as the contract's `millis`, which stops at 49 days.
-pub(crate) fn millis(span: Duration) -> u32 {
+pub fn millis(span: Duration) -> u32 {
     u32::try_from(span.as_millis()).unwrap_or(u32::MAX)
 }
 

@@ -7,7 +7,7 @@ use crate::Fault;
 /// The largest policy file. A Python policy takes 18 MB.
 pub const MAX_FILE_BYTES: usize = 32 << 20;
 /// Fuel for one call, at about one unit an instruction. An interpreter can parse a 1 MiB body with it.
-pub const MAX_FUEL: u64 = 1_000_000_000;
+pub const MAX_FUEL: u64 = 3_000_000_000;
 /// Memory for one instance, over all its memories and tables.
 pub const MAX_MEMORY_BYTES: usize = 64 << 20;
 

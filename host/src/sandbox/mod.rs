@@ -8,6 +8,6 @@ mod instance;
 mod limits;
 
 pub(crate) use code::Code;
-pub(crate) use contract::millis;
+pub use contract::millis;
 pub(crate) use instance::Instance;
 pub use limits::{MAX_FILE_BYTES, MAX_FUEL, MAX_MEMORY_BYTES};

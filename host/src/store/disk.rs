@@ -11,7 +11,7 @@ use super::{Expected, Object};
 use crate::{LoadError, MAX_FILE_BYTES};
 
 /// Reads a file that is no larger than a policy may be.
-pub(crate) fn read_file(path: &Path) -> Result<Vec<u8>, LoadError> {
+pub fn read_file(path: &Path) -> Result<Vec<u8>, LoadError> {
     let bytes = read_start(path)?;
     if bytes.len() > MAX_FILE_BYTES { Err(LoadError::TooLarge) } else { Ok(bytes) }
 }

@@ -10,7 +10,7 @@ use std::str::FromStr;
 use backstop_queue::Aws;
 use tokio::sync::OnceCell;
 
-pub(crate) use disk::read_file;
+pub use disk::read_file;
 
 use crate::LoadError;
 

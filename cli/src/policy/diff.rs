@@ -1,0 +1,137 @@
+//! `backstop policy diff`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use backstop_engine::text::printable;
+use backstop_host::{Diff, DiffSummary, Policy, Source};
+use serde::Serialize;
+
+use super::records;
+use super::source::{self, POLICY_HELP};
+use crate::Globals;
+use crate::output::{Status, count, progress};
+
+/// Room for a 1 MiB body in which every character is escaped.
+const LONGEST_LINE: u64 = 16 << 20;
+const ERROR_TYPES_SHOWN: usize = 5;
+
+/// Replay recorded failures through two policies, and show the verdicts that would change
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("failures").required(true).multiple(true),
+    after_help = "\
+Exits with 3 if a verdict would change, or a failure could not be replayed.
+
+Examples:
+  backstop policy diff old.wasm new.wasm --log decisions.jsonl
+  aws logs tail /aws/lambda/orders --since 1d | backstop policy diff stock new.wasm --log -
+  backstop policy diff s3://acme-policies/orders.wasm new.wasm --dead-letters orders"
+)]
+pub(crate) struct Args {
+    #[arg(help = POLICY_HELP)]
+    old: Source,
+    #[arg(help = POLICY_HELP)]
+    new: Source,
+    /// A consumer's log, or - for standard input; may be repeated
+    #[arg(long, value_name = "FILE", group = "failures")]
+    log: Vec<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Comparison {
+    old: String,
+    new: String,
+    #[serde(flatten)]
+    summary: DiffSummary,
+}
+
+pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let (old, new) = (classifier(&args.old, globals).await?, classifier(&args.new, globals).await?);
+    let (mut diff, bar) = (Diff::new(&old, &new), progress(None).with_message("failures replayed"));
+    let mut replay = |recorded| {
+        diff.add(&recorded);
+        bar.inc(1);
+    };
+    for path in &args.log {
+        read_log(path, &mut replay).with_context(|| format!("cannot read {}", path.display()))?;
+    }
+    if bar.position() == 0 {
+        bail!(r#"no recorded failure was found; in a log they are the JSON lines with "event":"decision""#);
+    }
+    drop(bar);
+
+    let summary = diff.finish();
+    let same = summary.changes.is_empty() && summary.need_body.is_empty();
+    globals.output.print(&Comparison { old: old.version().to_string(), new: new.version().to_string(), summary })?;
+    Ok(if same { Status::Done } else { Status::NeedsAttention })
+}
+
+async fn classifier(source: &Source, globals: &Globals) -> Result<Policy> {
+    let policy = source::open(source, &globals.aws).await?.policy;
+    ensure!(policy.classifies(), "{source} does not export classify, so it has no verdicts to compare");
+    Ok(policy)
+}
+
+fn read_log(path: &Path, mut replay: impl FnMut(backstop_host::Recorded)) -> Result<()> {
+    let stream: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
+    let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, stream), Vec::new());
+    for number in 1_u64.. {
+        line.clear();
+        match (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line)? as u64 {
+            0 => break,
+            LONGEST_LINE => {
+                bail!("line {number} is over {} MiB; give one JSON object on each line", LONGEST_LINE >> 20)
+            }
+            _ => {}
+        }
+        // Handlers write to the same log, and their lines may hold any bytes.
+        let recorded = records::from_log_line(&String::from_utf8_lossy(&line));
+        recorded.with_context(|| format!("line {number}"))?.into_iter().for_each(&mut replay);
+    }
+    Ok(())
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let DiffSummary { unchanged, renamed, changes, need_body, .. } = &self.summary;
+        writeln!(f, "- {}\n+ {}\n", self.old, self.new)?;
+        for change in changes {
+            writeln!(f, "{}: {}", count(change.count as u64, "failure"), commonest(&change.error_types))?;
+            writeln!(f, "  - {}\n  + {}", change.old, change.new)?;
+            writeln!(f, "  such as {}\n", printable(&change.examples.join(", ")))?;
+        }
+        write!(f, "{} would change, {unchanged} would not", changes.iter().map(|change| change.count).sum::<usize>())?;
+        if *renamed > 0 {
+            write!(f, " ({renamed} of them under another rule)")?;
+        }
+        writeln!(f, ".")?;
+        if !need_body.is_empty() {
+            let total: usize = need_body.values().sum();
+            writeln!(f, "{total} could not be replayed for want of a body: {}.", commonest(need_body))?;
+            writeln!(f, "Dead letters have bodies, and so has the log of a consumer with BACKSTOP_LOG_BODIES=true.")?;
+        }
+        Ok(())
+    }
+}
+
+/// Such as `KeyError (12), TypeError (3)`.
+fn commonest(counts: &BTreeMap<String, usize>) -> String {
+    let mut counts: Vec<_> = counts.iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let name =
+        |error_type: &str| if error_type.is_empty() { "no type".into() } else { printable(error_type).into_owned() };
+    let mut shown: Vec<_> = counts
+        .iter()
+        .take(ERROR_TYPES_SHOWN)
+        .map(|(error_type, count)| format!("{} ({count})", name(error_type)))
+        .collect();
+    shown
+        .extend((counts.len() > ERROR_TYPES_SHOWN).then(|| format!("{} more types", counts.len() - ERROR_TYPES_SHOWN)));
+    shown.join(", ")
+}

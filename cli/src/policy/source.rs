@@ -1,0 +1,35 @@
+//! The POLICY argument.
+
+use anyhow::{Context, Result};
+use backstop_engine::Vars;
+use backstop_host::{Loader, Location, Policy, STOCK_WASM, Source};
+use backstop_queue::Aws;
+
+use super::build::from_rules;
+use crate::output::progress;
+
+pub(super) const POLICY_HELP: &str = "A .wasm file, a rules file in TOML, an s3:// URL, or `stock`";
+
+/// A policy's file, and the policy loaded from it.
+pub(super) struct Opened {
+    pub(super) wasm: Vec<u8>,
+    pub(super) policy: Policy,
+}
+
+pub(super) async fn open(source: &Source, aws: &Aws) -> Result<Opened> {
+    let wasm = match source {
+        Source::Stock => STOCK_WASM.to_vec(),
+        Source::At(Location::File(path)) if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) => {
+            from_rules(path)?
+        }
+        Source::At(location) => location.read(aws).await?,
+    };
+    let spinner = progress(None).with_message("compiling the policy");
+    let policy = loader().load(&wasm).with_context(|| format!("cannot load {source}"))?;
+    drop(spinner);
+    Ok(Opened { wasm, policy })
+}
+
+pub(super) fn loader() -> Loader {
+    Loader::from_vars(&Vars::from_env())
+}
