@@ -64,8 +64,13 @@ impl Event {
         let text = str::from_utf8(payload).map_err(|_| not_sqs("it is not UTF-8 text".into()))?;
         // serde's own wording would quote the event.
         let payload: Payload<'_> = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(|error| {
-            let fault = if error.classify() == Category::Data { "it has another shape" } else { "it is not JSON" };
-            not_sqs(format!("{fault} (line {}, column {})", error.line(), error.column()))
+            let place = format!("line {}, column {}", error.line(), error.column());
+            not_sqs(match error.classify() {
+                Category::Data => {
+                    format!("the value at {place} has the wrong type (Records is a list, and a body is a string)")
+                }
+                _ => format!("it stops being JSON at {place}"),
+            })
         })?;
         let records = match payload {
             Payload { records: Some(records), .. } => records,

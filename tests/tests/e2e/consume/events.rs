@@ -78,8 +78,12 @@ fn shared_events() {
         let function = Function::start(scripted.env("BACKSTOP_GUARD", "off").env("SCRIPTED_LOG", handled.path()));
 
         let outcome = function.invoke(text.clone(), TIMEOUT);
-        if arns.is_empty() {
-            assert!(outcome.error()["errorMessage"].as_str().unwrap().contains("no eventSourceARN"), "{path:?}");
+        let unusable = match records.iter().any(|record| record["body"].is_object()) {
+            true => Some("a body is a string"),
+            false => arns.is_empty().then_some("no eventSourceARN"),
+        };
+        if let Some(cause) = unusable {
+            assert!(outcome.error()["errorMessage"].as_str().unwrap().contains(cause), "{path:?}");
         } else {
             let parked: Vec<_> = dlqs.iter().flat_map(|dlq| front.sqs().bodies(dlq)).collect();
             let handled = std::fs::read_to_string(handled.path()).unwrap();
