@@ -7,6 +7,7 @@ mod policy;
 mod release;
 mod run;
 mod send;
+mod simulate;
 mod target;
 
 use std::process::ExitCode;
@@ -50,6 +51,7 @@ struct Cli {
 enum Command {
     Run(run::Args),
     Send(send::Args),
+    Simulate(Box<simulate::Args>),
     /// Stop a queue's event source mapping from polling
     #[command(after_help = "Example:\n  backstop pause orders")]
     Pause(pause::Args),
@@ -108,6 +110,7 @@ async fn dispatch(command: Command, globals: &Globals) -> Result<Status> {
     match command {
         Command::Run(args) => run::run(args, globals).await,
         Command::Send(args) => send::run(args, globals).await,
+        Command::Simulate(args) => simulate::run(*args, globals).await,
         Command::Pause(args) => pause::pause(args, globals).await,
         Command::Resume(args) => pause::resume(args, globals).await,
         Command::Status(args) => pause::status(args, globals).await,

@@ -2,6 +2,7 @@
 
 mod cold;
 mod cost;
+mod embedded;
 mod memory;
 mod requests;
 mod warm;
@@ -23,4 +24,5 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "cost", about: "everything spent on finishing the same traffic", run: cost::run },
     Suite { name: "requests", about: "Backstop's AWS requests for one batch", run: requests::run },
     Suite { name: "memory", about: "resident memory, with the policy loaded", run: memory::run },
+    Suite { name: "embedded", about: "the embedded queue, flushing to disk", run: embedded::run },
 ];

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use backstop_engine::{Delivery, Depth, Outgoing, QueueInfo, RedrivePolicy, Timestamp};
+use backstop_engine::{Content, Delivery, Depth, Outgoing, QueueInfo, RedrivePolicy, Timestamp};
 use backstop_queue::{Clock, Result};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
@@ -164,6 +164,11 @@ impl Sqs {
     /// The body of every message on a queue, oldest first.
     pub fn bodies(&self, queue: &str) -> Vec<String> {
         self.with(queue, |queue, _| queue.shelf.iter().map(|(_, item)| item.content.body.clone()).collect())
+    }
+
+    /// Shows `see` what each message holds, one at a time.
+    pub(crate) fn visit(&self, queue: &str, mut see: impl FnMut(Content)) {
+        self.with(queue, |queue, _| queue.shelf.iter().for_each(|(_, item)| see(item.content.clone())));
     }
 
     /// A queue as a broker describes it.

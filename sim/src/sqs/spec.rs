@@ -53,7 +53,7 @@ impl QueueSpec {
         self.name.ends_with(".fifo")
     }
 
-    pub(super) fn limits(&self) -> Limits {
+    pub(crate) fn limits(&self) -> Limits {
         Limits { message_bytes: self.message_bytes, ..Limits::SQS }
     }
 }

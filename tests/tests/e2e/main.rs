@@ -2,3 +2,4 @@
 
 mod consume;
 mod harness;
+mod simulated;

@@ -1,0 +1,64 @@
+//! `backstop simulate`.
+
+mod chart;
+mod comparison;
+mod scenario;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use backstop_engine::{Settings, Vars};
+use backstop_host::{Policy, Source};
+use backstop_sim::{Backstop, Consumer, PlainRedrive, simulate_with_progress};
+
+use self::comparison::Comparison;
+use self::scenario::ScenarioArgs;
+use crate::Globals;
+use crate::output::{Status, progress};
+
+/// Show what a policy does in an outage, beside plain SQS redrive
+///
+/// It runs the real engine and policy against a model of SQS and Lambda, in virtual time.
+/// With no options, a backlog of 1,000 messages meets a 30-minute outage.
+#[derive(clap::Args)]
+#[command(after_help = "\
+BACKSTOP_* variables apply as they would in the function. Exits with 3 if Backstop leaves a healthy
+message unhandled, or the policy fails to give a verdict.
+
+Examples:
+  backstop simulate
+  backstop simulate --error 403 --instances 10
+  backstop simulate --policy policy.wasm --messages 50000 --spread 6h --outage-at 1h --outage 3h
+  backstop simulate --fifo --outage 0s --poison 1% --flaky 5%")]
+pub(crate) struct Args {
+    /// A .wasm file or an s3:// URL [default: BACKSTOP_POLICY, or the stock policy]
+    #[arg(long)]
+    policy: Option<String>,
+    #[command(flatten)]
+    scenario: ScenarioArgs,
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let vars = Vars::from_env();
+    let settings = Settings::default().overridden_by(&vars)?;
+    let scenario = args.scenario.build()?;
+    let policy = match args.policy.as_deref().or(vars.text("BACKSTOP_POLICY")).unwrap_or("stock").parse()? {
+        Source::Stock => Policy::stock()?,
+        Source::At(location) => Policy::load(&location.read(&globals.aws).await?)?,
+    };
+    let comparison = tokio::task::spawn_blocking(move || {
+        let play = |name, consumer: &dyn Consumer| {
+            let bar = progress(Some(scenario.traffic.messages.into())).with_message(name);
+            simulate_with_progress(&scenario, consumer, &|done| bar.set_position(done))
+        };
+        Comparison {
+            policy: policy.version(),
+            backstop: play("Backstop", &Backstop { policies: Arc::new(policy), settings }),
+            plain: play("plain SQS", &PlainRedrive),
+            scenario,
+        }
+    });
+    let comparison = comparison.await?;
+    globals.output.print(&comparison)?;
+    Ok(if comparison.needs_attention() { Status::NeedsAttention } else { Status::Done })
+}
