@@ -78,7 +78,7 @@ impl Drop for Shadow {
 }
 
 fn log_disagreements(policy: &Policy, decided: &Decided, news: &News) {
-    let mut session = policy.session();
+    let (mut session, mut disagreements) = (policy.session(), 0);
     for (case, ruling) in decided {
         let (live, shadow) = (Outcome::of(ruling.verdict.clone()), Outcome::of(session.classify_in_batch(case)));
         if !live.same_effect(&shadow) {
@@ -94,7 +94,8 @@ fn log_disagreements(policy: &Policy, decided: &Decided, news: &News) {
                 shadow_verdict = %shadow,
                 "the shadow policy would have decided otherwise"
             );
-            news.lock().shadow_disagreements += 1;
+            disagreements += 1;
         }
     }
+    news.lock().shadow_disagreements += disagreements;
 }

@@ -1,0 +1,12 @@
+//! Tests of the host, with real components.
+
+mod cases;
+mod components;
+mod diff;
+mod driver;
+mod live;
+mod release;
+mod s3;
+mod sandbox;
+mod signing;
+mod support;
