@@ -15,6 +15,7 @@ mod policy;
 mod queue;
 mod reported;
 mod settings;
+mod stack_trace;
 pub mod text;
 mod time;
 mod tracker;

@@ -33,6 +33,8 @@ pub mod logging;
 mod panics;
 mod trial;
 mod typed;
+#[cfg(unix)]
+pub mod wrap;
 
 pub use aws_lambda_events::sqs::SqsMessage;
 pub use backstop_engine::{Attribute, Class, Content, IdempotencyKey, Job, Message, Order, Reason, Settings};

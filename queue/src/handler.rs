@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use backstop_engine::{Failure, Job, Timestamp};
+use futures_util::future::BoxFuture;
 
 /// Does the work of messages. The driver catches its panics and drops its future at `deadline`.
 ///
@@ -13,7 +14,14 @@ pub trait Handler: Send + Sync {
         1
     }
 
-    /// Returns one result for each job, in order. A missing result counts as a failure.
+    /// What to wait for before each call, if anything, such as a process that is starting. No job is
+    /// blamed for that time. If it gives false, the rest of the batch is left untried.
+    fn readiness(&self) -> Option<BoxFuture<'_, bool>> {
+        None
+    }
+
+    /// Returns one result for each job, in order. Jobs left without a result are run again, each
+    /// alone; a job that was alone has then failed.
     async fn handle(&self, jobs: &[Job], deadline: Timestamp) -> Vec<Result<(), Failure>>;
 }
 

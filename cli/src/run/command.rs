@@ -54,12 +54,6 @@ impl CommandHandler {
         Ok(Self { command: command.to_vec(), divert_output, running: Mutex::default() })
     }
 
-    pub(super) fn kill_all(&self) {
-        for group in self.running.lock().iter() {
-            killpg(*group, Signal::SIGKILL).ok();
-        }
-    }
-
     async fn run(&self, job: &Job) -> io::Result<(ExitStatus, Vec<u8>)> {
         let content = job.message.content();
         let attributes =
@@ -99,6 +93,14 @@ impl CommandHandler {
         };
         running.ended = true;
         Ok((status, said))
+    }
+}
+
+impl super::Work for CommandHandler {
+    fn kill_all(&self) {
+        for group in self.running.lock().iter() {
+            killpg(*group, Signal::SIGKILL).ok();
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! `backstop run`.
 
 mod command;
+mod function;
 mod stderr;
 mod summary;
 
@@ -10,9 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use async_trait::async_trait;
 use backstop_engine::{Settings, Vars, parse_duration};
 use backstop_host::LivePolicy;
-use backstop_queue::{Driver, Stop, Until, Worker};
+use backstop_queue::{Driver, Handler, Stop, Until, Worker};
 use tracing::level_filters::LevelFilter;
 
 use self::command::CommandHandler;
@@ -35,13 +37,17 @@ BACKSTOP_* variables set everything else. Exits with 3 if it leaves messages tha
 
 Examples:
   backstop run orders.db --input orders.jsonl --skip-waits -- python3 handle.py
+  backstop run orders.db --input orders.jsonl --skip-waits --lambda app.handler
   backstop run https://sqs.eu-west-1.amazonaws.com/123456789012/orders --policy policy.wasm -- ./handle")]
 pub(crate) struct Args {
     #[arg(help = QUEUE_HELP, default_value = "backstop.db")]
     queue: String,
     /// The handler and its arguments
-    #[arg(last = true, required = true, value_name = "COMMAND")]
+    #[arg(last = true, required_unless_present = "lambda", value_name = "COMMAND")]
     command: Vec<OsString>,
+    /// Run a Python or Node Lambda handler, such as app.handler; COMMAND, if given, is its runtime
+    #[arg(long, value_name = "HANDLER", conflicts_with = "concurrency")]
+    lambda: Option<String>,
     /// First send this file, one message on each line; - is standard input
     #[arg(long, short, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -72,10 +78,24 @@ pub(crate) struct Args {
     embedded: EmbeddedArgs,
 }
 
+/// A handler made of other processes.
+#[async_trait]
+trait Work: Handler {
+    fn kill_all(&self);
+
+    /// Ends if it can handle no more.
+    async fn broken(&self) -> anyhow::Error {
+        std::future::pending().await
+    }
+}
+
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let vars = Vars::from_env();
     let settings = settings(&args, &vars)?;
-    let handler = Arc::new(CommandHandler::new(&args.command, globals.output.json)?);
+    let handler: Arc<dyn Work> = match &args.lambda {
+        Some(name) => Arc::new(function::start(name, &args.command, &settings, &vars, globals.output.json).await?),
+        None => Arc::new(CommandHandler::new(&args.command, globals.output.json)?),
+    };
     let policy = LivePolicy::with_location(args.policy.as_deref(), globals.aws.clone())?;
     let policy_version = policy.check().await?;
     let target = Target::open_or_create(&args.queue, &args.embedded, &globals.aws).await?;
@@ -104,8 +124,15 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let bar = progress((!endless).then(|| target.info.depth.total() + loaded));
     let mut summary = Summary::new(&args.queue, policy_version, loaded, target.clock());
     let signal = stop_signal()?;
+    let mut broken = None;
     let stop = async {
-        signal.await;
+        tokio::select! {
+            () = signal => {}
+            error = handler.broken() => {
+                broken = Some(error);
+                return;
+            }
+        }
         bar.suspend(|| eprintln!("Stopping when the running commands end. Signal again to kill them."));
         tokio::spawn(kill_on_second_signal(handler.clone()));
     };
@@ -126,6 +153,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
 
     summary.close(&target, stopped).await;
     globals.output.print(&summary)?;
+    if let Some(error) = broken {
+        return Err(error);
+    }
     Ok(match stopped {
         Stop::Empty => Status::Done,
         Stop::Asked if endless => Status::Done,
@@ -136,16 +166,20 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
 
 fn settings(args: &Args, vars: &Vars) -> Result<Settings> {
     let mut settings = Settings::default();
-    settings.consumer_version = args.command[0].to_string_lossy().into_owned();
+    settings.consumer_version = args.lambda.clone().unwrap_or_else(|| args.command[0].to_string_lossy().into_owned());
     settings.handler_timeout = Some(Duration::from_mins(15));
     let mut settings = settings.overridden_by(vars)?;
     settings.concurrency = args.concurrency.map_or(settings.concurrency, Into::into);
+    if args.lambda.is_some() {
+        // Like one instance on Lambda, a runtime takes one event at a time.
+        settings.concurrency = 1;
+    }
     settings.handler_timeout = args.timeout.or(settings.handler_timeout);
     Ok(settings)
 }
 
 /// Their messages come back when their leases run out.
-async fn kill_on_second_signal(handler: Arc<CommandHandler>) -> Result<()> {
+async fn kill_on_second_signal(handler: Arc<dyn Work>) -> Result<()> {
     stop_signal()?.await;
     handler.kill_all();
     std::process::exit(Status::Interrupted as i32)

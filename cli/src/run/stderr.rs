@@ -2,30 +2,20 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::sync::LazyLock;
 
-use backstop_engine::{Cause, Class, Failure, Stage};
-use regex_lite::Regex;
+use backstop_engine::{Class, Failure, Stage};
 
 /// From sysexits.h.
 const EX_DATAERR: i32 = 65;
 const EX_TEMPFAIL: i32 = 75;
 const LAST_LINES: usize = 5;
-const PYTHON_HEADING: &str = "Traceback (most recent call last):";
-
-/// The line that names an exception: `Type: text`, as Python, Node and Java print it.
-static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        r#"^(?:Exception in thread "[^"]*" |Caused by: | *\[cause\]: )?([A-Za-z_][\w.$]*)(?: \[(\w+)\])?(?:: (.*))?$"#;
-    Regex::new(pattern).expect("the pattern is valid")
-});
 
 pub(super) fn failure(status: ExitStatus, stderr: &str) -> Failure {
     let text = stderr.trim();
     let last_line = text.lines().next_back().unwrap_or_default();
     let reported = [text, last_line].into_iter().find_map(|json| Failure::from_json(&serde_json::from_str(json).ok()?));
     let mut failure = reported.unwrap_or_else(|| {
-        let read = python_traceback(text).or_else(|| stack_trace(text)).unwrap_or_else(|| plain_text(status, text));
+        let read = Failure::from_stack_trace(text).unwrap_or_else(|| plain_text(status, text));
         Failure { stack: if text == read.message { String::new() } else { text.to_owned() }, ..read }
     });
     if failure.error_type.is_empty() {
@@ -40,47 +30,14 @@ pub(super) fn failure(status: ExitStatus, stderr: &str) -> Failure {
     failure
 }
 
-fn exception(line: &str) -> Option<(Cause, Option<String>)> {
-    let parts = EXCEPTION.captures(line)?;
-    let part = |place| parts.get(place).map(|part| part.as_str().to_owned());
-    Some((Cause { error_type: part(1)?, message: part(3).unwrap_or_default() }, part(2)))
-}
-
-/// From the outermost exception and its causes.
-fn chain(mut exceptions: impl Iterator<Item = (Cause, Option<String>)>) -> Option<Failure> {
-    let (Cause { error_type, message }, code) = exceptions.next()?;
-    Some(Failure { code, causes: exceptions.map(|(cause, _)| cause).collect(), ..Failure::new(error_type, message) })
-}
-
-/// Python prints causes first, and each exception after its indented frames.
-fn python_traceback(text: &str) -> Option<Failure> {
-    let tracebacks: Vec<_> = text.split(PYTHON_HEADING).skip(1).collect();
-    chain(
-        tracebacks.into_iter().rev().filter_map(|traceback| {
-            exception(traceback.lines().find(|line| !line.is_empty() && !line.starts_with(' '))?)
-        }),
-    )
-}
-
-/// Node and Java print the outermost exception first, and each before its `at` frames.
-fn stack_trace(text: &str) -> Option<Failure> {
-    let is_frame = |line: &str| line.starts_with([' ', '\t']) && line.trim_start().starts_with("at ");
-    let headings = text.lines().zip(text.lines().skip(1)).filter(|(_, next)| is_frame(next));
-    let mut failure = chain(headings.filter_map(|(line, _)| exception(line)))?;
-    let node_code =
-        || text.lines().find_map(|line| Some(line.trim().strip_prefix("code: '")?.split_once('\'')?.0.to_owned()));
-    failure.code = failure.code.or_else(node_code);
-    Some(failure)
-}
-
 fn plain_text(status: ExitStatus, text: &str) -> Failure {
     let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    let typed = lines.last().and_then(|line| exception(line)).filter(|(cause, _)| {
+    let typed = lines.last().and_then(|line| Failure::from_exception_line(line)).filter(|failure| {
         ["Error", "Exception"]
             .iter()
-            .any(|ending| cause.error_type.strip_suffix(ending).is_some_and(|stem| !stem.is_empty()))
+            .any(|ending| failure.error_type.strip_suffix(ending).is_some_and(|stem| !stem.is_empty()))
     });
-    chain(typed.into_iter()).unwrap_or_else(|| match lines.len() {
+    typed.unwrap_or_else(|| match lines.len() {
         0 => Failure::new("", format!("the command ended with {status} and said nothing")),
         count => Failure::new("", lines[count.saturating_sub(LAST_LINES)..].join("\n")),
     })
@@ -88,6 +45,8 @@ fn plain_text(status: ExitStatus, text: &str) -> Failure {
 
 #[cfg(test)]
 mod tests {
+    use backstop_engine::Cause;
+
     use super::*;
 
     fn read(code: i32, stderr: &str) -> Failure {

@@ -36,6 +36,8 @@ pub enum Ending {
     Duplicate,
     /// It was not run, because its work is claimed until this time.
     InProgress(Timestamp),
+    /// It shared a call that went wrong, perhaps through no fault of its own, and must run again.
+    Inconclusive,
 }
 
 impl Batch {
@@ -95,6 +97,10 @@ impl Batch {
             Ending::Duplicate => self.release(position, Outcome::Duplicate, now),
             Ending::InProgress(until) => self.want(position, Want::HoldUntil(HoldCause::InProgress, until)),
             Ending::Failed(failure) => self.fail(position, *failure, now),
+            Ending::Inconclusive => {
+                self.slots[position].step = Step::Untried;
+                self.ready.push_back(position);
+            }
         }
     }
 

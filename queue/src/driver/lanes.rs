@@ -67,7 +67,18 @@ impl Run {
     }
 
     fn may_start(&self) -> bool {
-        self.parts.clock.now() < self.times.cutoff && !self.parts.winding_down.load(SeqCst)
+        self.parts.clock.now() < self.times.cutoff && !self.parts.winding_down.load(SeqCst) && !self.halted.load(SeqCst)
+    }
+
+    async fn handler_is_ready(&self, has_jobs_in_hand: bool) -> bool {
+        let Some(readiness) = self.handler.readiness() else { return true };
+        if !has_jobs_in_hand && !self.with(|batch, tracker, now| batch.has_jobs(tracker, now)) {
+            return false;
+        }
+        if timeout(self.parts.clock.until(self.times.cutoff), readiness).await != Ok(true) {
+            self.halted.store(true, SeqCst);
+        }
+        self.may_start()
     }
 
     async fn renew(&self, lease: Duration) {
@@ -91,9 +102,10 @@ impl Run {
 
     async fn run_lane(&self) {
         let mut jobs = Vec::new();
-        while self.may_start() {
+        let mut width = self.handler.width();
+        while self.may_start() && self.handler_is_ready(!jobs.is_empty()).await {
             if jobs.is_empty() {
-                jobs = self.with(|batch, tracker, now| batch.next_jobs(self.handler.width(), tracker, now));
+                jobs = self.with(|batch, tracker, now| batch.next_jobs(width, tracker, now));
             }
             if jobs.is_empty() {
                 return;
@@ -103,8 +115,10 @@ impl Run {
             self.with(|batch, tracker, now| {
                 for (job, ending) in jobs.drain(..).zip(endings) {
                     let position = job.position;
-                    if matches!(ending, Ending::Failed(_)) {
-                        failed.push(job);
+                    match ending {
+                        Ending::Failed(_) => failed.push(job),
+                        Ending::Inconclusive => width = 1,
+                        _ => {}
                     }
                     batch.end(position, ending, tracker, now);
                 }
@@ -161,6 +175,7 @@ impl Run {
         let ending = |_| match results.next() {
             Some(Ok(())) => Ending::Succeeded,
             Some(Err(failure)) => Ending::Failed(Box::new(failure)),
+            None if jobs.len() > 1 => Ending::Inconclusive,
             None => Ending::Failed(Box::new(missing())),
         };
         Some(jobs.iter().map(ending).collect())

@@ -108,6 +108,12 @@ impl DriverBuilder {
         Self(Parts { own_threads: true, ..self.0 })
     }
 
+    /// Overrides the `concurrency` of the settings that it has, for a handler that is one process.
+    pub fn one_call_at_a_time(mut self) -> Self {
+        Arc::make_mut(&mut self.0.settings).concurrency = 1;
+        self
+    }
+
     /// The driver.
     pub fn build(self) -> Driver {
         Driver(Arc::new(self.0))
@@ -193,6 +199,7 @@ impl Driver {
             most_lanes: if handler.width() > 1 { 1 } else { most_lanes },
             lane_event: Notify::new(),
             wants_lane: AtomicBool::new(false),
+            halted: AtomicBool::new(false),
             queue,
             handler,
         });
@@ -250,6 +257,8 @@ struct Run {
     /// A lane has ended, or has started to wait while jobs are left.
     lane_event: Notify,
     wants_lane: AtomicBool,
+    /// The handler can take no more of this batch.
+    halted: AtomicBool,
 }
 
 impl Run {

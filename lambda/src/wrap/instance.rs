@@ -1,0 +1,132 @@
+//! One runtime process, from its start to its end.
+
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use http::Response;
+use http_body_util::BodyExt;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::process::Child;
+use tokio::sync::oneshot;
+
+use super::WrapError;
+use super::api::{self, Api, Ask, Body, Exchange};
+use super::upstream::Upstream;
+
+/// A runtime that has reported an init error gets this long to finish its log and exit.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// Dropping it kills the process and whatever that started.
+pub(super) struct Instance {
+    child: Child,
+    pub(super) group: Pid,
+    api: Api,
+    /// Its open request for an event.
+    waiting: Option<oneshot::Sender<Response<Body>>>,
+    /// Whether it has ever asked for an event.
+    pub(super) initialised: bool,
+    killed: bool,
+}
+
+impl Instance {
+    pub(super) async fn start(
+        mut command: Command,
+        upstream: Option<Upstream>,
+        restarted: bool,
+    ) -> Result<Self, WrapError> {
+        let program = command.get_program().to_string_lossy().into_owned();
+        let not_started = |problem| WrapError::NotStarted { program: program.clone(), problem };
+        let api = Api::start(upstream, restarted).await.map_err(not_started)?;
+        die_with_us(&mut command);
+        let child = tokio::process::Command::from(command)
+            .env("AWS_LAMBDA_RUNTIME_API", api.address.to_string())
+            .stdin(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map_err(not_started)?;
+        let group = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
+        Ok(Self { child, group, api, waiting: None, initialised: false, killed: false })
+    }
+
+    /// Waits until it asks for an event. An error means that it has ended.
+    pub(super) async fn ready(&mut self) -> Result<(), WrapError> {
+        // It may have died while it waited.
+        if self.killed || !matches!(self.child.try_wait(), Ok(None)) {
+            return Err(self.end().await);
+        }
+        while self.waiting.as_ref().is_none_or(oneshot::Sender::is_closed) {
+            let Exchange { ask, request, answer } = self.hear().await?;
+            match ask {
+                Ask::Next => (self.waiting, self.initialised) = (Some(answer), true),
+                Ask::InitError => {
+                    let (head, body) = request.into_parts();
+                    let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+                    answer.send(api::accepted()).ok();
+                    tokio::time::timeout(LAST_WORDS, self.child.wait()).await.ok();
+                    self.end().await;
+                    return Err(WrapError::Init { headers: head.headers.into(), body });
+                }
+                // No event is open, so this is refused.
+                Ask::Reply { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands over an event, once it is [ready](Self::ready), and waits for the reply to request `id`.
+    pub(super) async fn invoke(&mut self, id: &str, event: Response<Body>) -> Result<Exchange, WrapError> {
+        if let Some(waiting) = self.waiting.take() {
+            waiting.send(event).ok();
+        }
+        loop {
+            let exchange = self.hear().await?;
+            match &exchange.ask {
+                Ask::Reply { id: theirs, .. } if theirs == id => return Ok(exchange),
+                Ask::Next => return Err(WrapError::NoReply),
+                _ => {}
+            }
+        }
+    }
+
+    async fn hear(&mut self) -> Result<Exchange, WrapError> {
+        tokio::select! {
+            biased;
+            Some(exchange) = self.api.exchanges.recv() => Ok(exchange),
+            _ = self.child.wait() => Err(self.end().await),
+        }
+    }
+
+    /// Makes sure that it has gone, and says how.
+    pub(super) async fn end(&mut self) -> WrapError {
+        self.kill();
+        WrapError::Exited(self.child.wait().await.unwrap_or_else(|_| ExitStatus::default()))
+    }
+
+    pub(super) fn kill(&mut self) {
+        if !std::mem::replace(&mut self.killed, true) {
+            killpg(self.group, Signal::SIGKILL).ok();
+            // It may have left its group.
+            self.child.start_kill().ok();
+        }
+    }
+}
+
+impl Drop for Instance {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// Has the kernel kill the runtime if this process is killed outright.
+#[cfg(target_os = "linux")]
+fn die_with_us(command: &mut Command) {
+    use std::os::unix::process::CommandExt;
+
+    // SAFETY: between fork and exec, the closure makes one system call and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+}
+
+/// Elsewhere, a runtime ends when its next request fails.
+#[cfg(not(target_os = "linux"))]
+fn die_with_us(_: &mut Command) {}

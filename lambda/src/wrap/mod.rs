@@ -1,0 +1,19 @@
+//! Backstop for handlers in any language, as a proxy of Lambda's Runtime API.
+//!
+//! [`serve`] is the program `backstop-wrap`. [`LocalFunction`] drives the same runtimes with no Lambda.
+
+mod answer;
+mod api;
+mod error;
+mod handler;
+mod instance;
+mod local;
+mod records;
+mod runtime;
+mod serve;
+mod upstream;
+
+pub use self::error::WrapError;
+pub use self::handler::Mode;
+pub use self::local::LocalFunction;
+pub use self::serve::serve;

@@ -1,0 +1,111 @@
+//! A runtime that is started again whenever it dies or is abandoned.
+
+use std::process::Command;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body_util::BodyExt;
+use nix::unistd::Pid;
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
+
+use super::WrapError;
+use super::api::{self, Ask, ERROR_BODY, ERROR_TYPE, Exchange, REQUEST_ID};
+use super::instance::Instance;
+use super::upstream::Upstream;
+
+/// What a runtime made of an event.
+pub(super) enum Answer {
+    Response(Bytes),
+    Error(Bytes),
+}
+
+pub(super) struct Runtime {
+    command: Box<dyn Fn() -> Command + Send + Sync>,
+    upstream: Option<Upstream>,
+    instance: Mutex<Option<Instance>>,
+    /// The latest process, which signals must reach while the instance is locked.
+    group: parking_lot::Mutex<Option<Pid>>,
+}
+
+/// Kills a runtime that is left in the middle of an event, so that its work stops.
+struct Busy<'a> {
+    instance: MappedMutexGuard<'a, Instance>,
+    finished: bool,
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        if !self.finished {
+            self.instance.kill();
+        }
+    }
+}
+
+impl Runtime {
+    pub(super) fn new(command: impl Fn() -> Command + Send + Sync + 'static, upstream: Option<Upstream>) -> Self {
+        Self { command: Box::new(command), upstream, instance: Mutex::default(), group: Default::default() }
+    }
+
+    /// The process group of its latest process.
+    pub(super) fn group(&self) -> Option<Pid> {
+        *self.group.lock()
+    }
+
+    /// Waits until a process asks for an event. It fails only if a new one cannot get that far.
+    /// If the wait is given up, the process carries on starting.
+    pub(super) async fn ready(&self) -> Result<(), WrapError> {
+        self.ready_instance().await.map(drop)
+    }
+
+    async fn ready_instance(&self) -> Result<MappedMutexGuard<'_, Instance>, WrapError> {
+        let mut slot = self.instance.lock().await;
+        loop {
+            let instance = match &mut *slot {
+                Some(instance) => instance,
+                empty => {
+                    let started = Instance::start((self.command)(), self.upstream.clone(), self.group().is_some());
+                    let instance = empty.insert(started.await?);
+                    *self.group.lock() = Some(instance.group);
+                    instance
+                }
+            };
+            let Err(problem) = instance.ready().await else { break };
+            if slot.take().is_some_and(|ended| !ended.initialised) {
+                return Err(problem);
+            }
+            tracing::warn!(event = "runtime_restarted", %problem, "starting the runtime again");
+        }
+        Ok(MutexGuard::map(slot, |slot| slot.as_mut().expect("it is ready")))
+    }
+
+    async fn hand_over(&self, headers: &HeaderMap, payload: Bytes) -> Result<(Busy<'_>, Exchange), WrapError> {
+        let mut busy = Busy { instance: self.ready_instance().await?, finished: false };
+        let reply = busy.instance.invoke(api::text(headers, REQUEST_ID), api::event(headers.clone(), payload)).await?;
+        Ok((busy, reply))
+    }
+
+    /// Has it handle an event, and keeps the answer from Lambda.
+    pub(super) async fn call(&self, headers: &HeaderMap, payload: Bytes) -> Result<Answer, WrapError> {
+        let (mut busy, Exchange { ask, request, answer }) = self.hand_over(headers, payload).await?;
+        let Ok(body) = request.into_body().collect().await else { return Err(busy.instance.end().await) };
+        answer.send(api::accepted()).ok();
+        busy.finished = true;
+        Ok(match (ask, body.trailers().filter(|trailers| trailers.contains_key(ERROR_TYPE))) {
+            // This is how a streamed response fails once it has begun.
+            (_, Some(trailers)) => {
+                Answer::Error(BASE64_STANDARD.decode(api::text(trailers, ERROR_BODY)).unwrap_or_default().into())
+            }
+            (Ask::Reply { failed: false, .. }, None) => Answer::Response(body.to_bytes()),
+            _ => Answer::Error(body.to_bytes()),
+        })
+    }
+
+    /// Has it handle an event, and sends its answer on to Lambda as it comes.
+    pub(super) async fn pass(&self, headers: &HeaderMap, payload: Bytes, lambda: &Upstream) -> Result<(), WrapError> {
+        let (mut busy, Exchange { request, answer, .. }) = self.hand_over(headers, payload).await?;
+        answer.send(lambda.forward(request).await?).ok();
+        busy.finished = true;
+        Ok(())
+    }
+}

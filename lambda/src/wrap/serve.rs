@@ -1,0 +1,207 @@
+//! The wrapper's life on Lambda: start the runtime, serve invocations, and stop.
+
+use std::convert::Infallible;
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitCode};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use backstop_engine::{Settings, Timestamp, Vars};
+use backstop_queue::DriverBuilder;
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue};
+use nix::sys::signal::{Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Instrument;
+use tracing::level_filters::LevelFilter;
+
+use super::api::{self, DEADLINE, ERROR_TYPE, FUNCTION_ARN, INVOCATION_ID, REQUEST_ID};
+use super::handler::{Wrapped, log_failed_restart};
+use super::records::Records;
+use super::runtime::Runtime;
+use super::upstream::Upstream;
+use super::{Mode, WrapError};
+use crate::adapter::{Adapter, Event, Invocation};
+use crate::logging;
+
+const MAX_CONCURRENCY: &str = "AWS_LAMBDA_MAX_CONCURRENCY";
+const EXEC_WRAPPER: &str = "AWS_LAMBDA_EXEC_WRAPPER";
+/// Left for telling Lambda that an invocation is over, however the runtime is doing.
+const CLOSING_TIME: Duration = Duration::from_millis(40);
+/// The most that Lambda gives a sandbox to shut down.
+const SHUTDOWN_TIME: Duration = Duration::from_secs(2);
+
+/// Runs `command` as the runtime, behind the Runtime API at `address`, until either of them ends.
+/// It needs a single-threaded tokio runtime.
+pub async fn serve(address: &str, command: Vec<OsString>) -> ExitCode {
+    let lambda = Upstream::new(address);
+    let error = match Wrapper::new(&lambda, command) {
+        Ok(wrapper) => {
+            let mut serving = std::pin::pin!(wrapper.run());
+            tokio::select! {
+                biased;
+                Ok(signal) = stop_signal() => return wrapper.runtime.group().map_or(0, |group| stop(group, signal)).into(),
+                Err(error) = &mut serving => error,
+            }
+        }
+        Err(error) => report_init_error(&lambda, error).await,
+    };
+    eprintln!("backstop-wrap: {error}");
+    match error {
+        WrapError::Exited(status) => exit_code(status.code(), status.signal()).into(),
+        _ => ExitCode::FAILURE,
+    }
+}
+
+struct Wrapper {
+    lambda: Upstream,
+    adapter: Adapter,
+    runtime: Arc<Runtime>,
+    mode: Mode,
+}
+
+impl Wrapper {
+    fn new(lambda: &Upstream, mut line: Vec<OsString>) -> Result<Self, WrapError> {
+        let vars = Vars::from_env();
+        logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
+        if let Some(count) = std::env::var(MAX_CONCURRENCY).ok().filter(|count| !matches!(count.trim(), "" | "1")) {
+            return Err(WrapError::Concurrent(count));
+        }
+        line.splice(..0, vars.text("BACKSTOP_NEXT_WRAPPER").map(Into::into));
+        // An image's bootstrap would otherwise start a second wrapper behind this one.
+        let names_us = std::env::var(EXEC_WRAPPER).is_ok_and(|path| path.ends_with("/backstop-wrap"));
+        let command = move || {
+            let mut command = Command::new(line.first().map(OsString::as_os_str).unwrap_or_default());
+            command.args(line.iter().skip(1)).env_remove(MAX_CONCURRENCY);
+            if names_us {
+                command.env_remove(EXEC_WRAPPER);
+            }
+            command
+        };
+        Ok(Self {
+            lambda: lambda.clone(),
+            mode: Mode::from_vars(&vars)?,
+            adapter: Adapter::from_vars(Settings::default(), &vars, DriverBuilder::one_call_at_a_time)?,
+            runtime: Arc::new(Runtime::new(command, Some(lambda.clone()))),
+        })
+    }
+
+    async fn run(&self) -> Result<Infallible, WrapError> {
+        match self.runtime.ready().await {
+            Ok(()) => {}
+            // Lambda reports an exit better than we could.
+            Err(error @ WrapError::Exited(_)) => return Err(error),
+            Err(error) => return Err(report_init_error(&self.lambda, error).await),
+        }
+        loop {
+            let (headers, payload) = self.lambda.next().await?;
+            let span = tracing::info_span!("invocation", request_id = api::text(&headers, REQUEST_ID));
+            self.invoke(headers, payload).instrument(span).await?;
+        }
+    }
+
+    async fn invoke(&self, headers: HeaderMap, payload: Bytes) -> Result<(), WrapError> {
+        let clock = self.adapter.driver().clock();
+        let deadline = api::text(&headers, DEADLINE).parse().map_err(|_| WrapError::Lambda("no deadline".into()))?;
+        let invocation = Invocation {
+            deadline: Timestamp::from_millis(deadline),
+            function_arn: api::text(&headers, FUNCTION_ARN).into(),
+        };
+        if let Err(error) = self.runtime.ready().await {
+            log_failed_restart(&error);
+            self.reply(&headers, "error", report(&error)).await;
+            return Ok(());
+        }
+        match Event::parse(&payload, clock.now()) {
+            Ok(event) if !matches!(&event, Event::Batches(batches) if batches.is_empty()) => {
+                self.handle(event, &invocation, &headers, payload).await;
+            }
+            _ => self.runtime.pass(&headers, payload, &self.lambda).await?,
+        }
+        // Our next request lets Lambda freeze the sandbox, so the runtime's own comes first.
+        let closing = clock.until(invocation.deadline - CLOSING_TIME);
+        if let Ok(Err(error)) = tokio::time::timeout(closing, self.runtime.ready()).await {
+            log_failed_restart(&error);
+        }
+        Ok(())
+    }
+
+    async fn handle(&self, event: Event, invocation: &Invocation, headers: &HeaderMap, payload: Bytes) {
+        let records = match &event {
+            Event::Batches(batches) if batches.len() == 1 => Records::new(payload, batches[0].deliveries.len()),
+            _ => Records::default(),
+        };
+        let handler = Wrapped { runtime: self.runtime.clone(), mode: self.mode, headers: headers.clone(), records };
+        match self.adapter.invoke(event, invocation, Arc::new(handler)).await {
+            Ok(reply) => {
+                let body = serde_json::to_vec(&reply).expect("a reply is only text");
+                self.reply(headers, "response", (api::json_headers(), body.into())).await;
+            }
+            Err(error) => self.reply(headers, "error", own_report(error.error_type(), &error.to_string())).await,
+        }
+    }
+
+    /// A reply that Lambda refuses deletes nothing, so the next invocation can go ahead.
+    async fn reply(&self, invocation: &HeaderMap, kind: &str, (mut headers, body): (HeaderMap, Bytes)) {
+        if let Some(id) = invocation.get(INVOCATION_ID) {
+            headers.insert(INVOCATION_ID, id.clone());
+        }
+        let path = format!("invocation/{}/{kind}", api::text(invocation, REQUEST_ID));
+        if let Err(problem) = self.lambda.post(&path, headers, body).await {
+            tracing::error!(event = "reply_refused", %problem, "the batch will be delivered again");
+        }
+    }
+}
+
+/// Gives `error` back once Lambda has heard of it.
+async fn report_init_error(lambda: &Upstream, error: WrapError) -> WrapError {
+    let (headers, body) = report(&error);
+    if let Err(problem) = lambda.post("init/error", headers, body).await {
+        eprintln!("backstop-wrap: {problem}");
+    }
+    error
+}
+
+fn report(error: &WrapError) -> (HeaderMap, Bytes) {
+    match error {
+        WrapError::Init { headers, body } => ((**headers).clone(), body.clone()),
+        _ => own_report(error.error_type(), &error.to_string()),
+    }
+}
+
+fn own_report(error_type: &'static str, message: &str) -> (HeaderMap, Bytes) {
+    let mut headers = api::json_headers();
+    headers.insert(ERROR_TYPE, HeaderValue::from_static(error_type));
+    (headers, api::error_report(error_type, message))
+}
+
+async fn stop_signal() -> std::io::Result<Signal> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! {
+        _ = terminate.recv() => Ok(Signal::SIGTERM),
+        _ = interrupt.recv() => Ok(Signal::SIGINT),
+    }
+}
+
+/// Passes a signal on, and gives the runtime's exit code.
+///
+/// It blocks the only thread on purpose: nothing may blame a message for this exit, or restart the runtime.
+fn stop(group: Pid, signal: Signal) -> u8 {
+    killpg(group, signal).ok();
+    let give_up_at = Instant::now() + SHUTDOWN_TIME;
+    loop {
+        match waitpid(group, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::StillAlive) if Instant::now() < give_up_at => std::thread::sleep(Duration::from_millis(2)),
+            Ok(WaitStatus::Exited(_, code)) => return exit_code(Some(code), None),
+            _ => return exit_code(None, Some(signal as i32)),
+        }
+    }
+}
+
+/// As a shell would report it.
+fn exit_code(code: Option<i32>, signal: Option<i32>) -> u8 {
+    code.or(signal.map(|signal| 128 + signal)).unwrap_or(1) as u8
+}
