@@ -9,6 +9,7 @@ mod function;
 mod ministack;
 mod process;
 mod runtime_api;
+mod runtimes;
 mod server;
 mod wait;
 
@@ -17,4 +18,5 @@ pub use event::sqs_event;
 pub use front::{Front, Mapping};
 pub use function::{Function, Outcome, Reply};
 pub use ministack::{Ministack, Queues};
+pub use runtimes::{Language, peers};
 pub use wait::{eventually, wait_until};

@@ -113,7 +113,8 @@ impl Ledger {
             self.furthest.get(scenario.group_of(number) as usize).is_some_and(|last| *last > Some(number));
         if let Some(context) = parked.filter(|_| passed_over) {
             let age = context.at.since(context.sent_at.unwrap_or(context.at));
-            let had_to = Some(context.receives) >= scenario.max_receives || age > scenario.queue.retention.mul_f64(0.89);
+            let had_to =
+                Some(context.receives) >= scenario.max_receives || age > scenario.queue.retention.mul_f64(0.89);
             let unrecordable = had_to && self.accounts[number as usize].met_store_failure;
             self.summary.audit.passed_over += u64::from(!unrecordable);
             self.summary.audit.passed_over_early += u64::from(!had_to);

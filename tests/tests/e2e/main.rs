@@ -3,3 +3,4 @@
 mod consume;
 mod harness;
 mod simulated;
+mod wrapper;
