@@ -1,0 +1,582 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: An SQS consumer on Backstop, with its dead-letter queue, policy bucket, alarms and dashboard
+
+Parameters:
+  CodeBucket:
+    Type: String
+    Default: ""
+    Description: The bucket that holds the two zips
+  FunctionKey:
+    Type: String
+    Default: function.zip
+    Description: The function's zip
+  LayerKey:
+    Type: String
+    Default: backstop-layer-x86_64.zip
+    Description: The layer's zip. A provided.* runtime does not use it
+  Runtime:
+    Type: String
+    Default: python3.13
+    Description: Any managed runtime, or provided.al2023 for Rust
+  Handler:
+    Type: String
+    Default: app.handler
+  Architecture:
+    Type: String
+    Default: x86_64
+    AllowedValues: [x86_64, arm64]
+  MemorySize:
+    Type: Number
+    Default: 512
+  Timeout:
+    Type: Number
+    Default: 30
+    Description: Seconds for a whole batch
+  Mode:
+    Type: String
+    Default: record
+    AllowedValues: [record, batch]
+    Description: Whether a wrapped handler gets one record at a time, or the whole batch
+  Fifo:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+  VisibilityTimeout:
+    Type: Number
+    Default: 180
+    Description: Seconds. Keep it at six times Timeout or more
+  MaxReceiveCount:
+    Type: String
+    Default: ""
+    AllowedPattern: "[0-9]*"
+    Description: Left empty, 10 on a standard queue and 30 on FIFO, where Backstop cannot retry past it
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    Description: The queues' key, if it is your own
+  StateTable:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Make the table even though Idempotency and Order do not need it, for settings made in code
+  Idempotency:
+    Type: String
+    Default: ""
+    Description: message-id, or a field such as body.order.id
+  Order:
+    Type: String
+    Default: ""
+    AllowedValues: ["", continue, stall, park-key]
+    Description: What parking a message does to its FIFO group
+  PauseAfter:
+    Type: String
+    Default: ""
+    Description: Pause the mapping once the breaker has been open this long, such as 10m, and schedule its resumption
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    Description: The SNS topic that alarms notify
+  OldestAgeAlarm:
+    Type: Number
+    Default: 14400
+    Description: Seconds that a message may wait on the queue
+  ArrivalRateAlarm:
+    Type: Number
+    Default: 10
+    Description: New dead letters in five minutes
+  ExistingQueueArn:
+    Type: String
+    Default: ""
+    Description: Use this queue instead of making one
+  ExistingDeadLetterQueueArn:
+    Type: String
+    Default: ""
+    Description: The queue that its redrive policy names
+  ExistingFunctionName:
+    Type: String
+    Default: ""
+    Description: Use this function, with any :alias, instead of making one. Give it the outputs LayerArn and Environment
+  ExistingRoleName:
+    Type: String
+    Default: ""
+    Description: That function's role, which gains Backstop's permissions
+  ExistingMapping:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Whether a mapping joins the two already
+
+Rules:
+  AFunctionComesWithItsRole:
+    RuleCondition: !Not [!Equals [!Ref ExistingFunctionName, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref ExistingRoleName, ""]]
+        AssertDescription: ExistingFunctionName needs ExistingRoleName
+  ANewFunctionNeedsCode:
+    RuleCondition: !Equals [!Ref ExistingFunctionName, ""]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref CodeBucket, ""]]
+        AssertDescription: Give CodeBucket, or ExistingFunctionName
+
+Conditions:
+  NewQueue: !Equals [!Ref ExistingQueueArn, ""]
+  NewDeadLetterQueue: !Equals [!Ref ExistingDeadLetterQueueArn, ""]
+  NewFunction: !Equals [!Ref ExistingFunctionName, ""]
+  NewMapping: !Equals [!Ref ExistingMapping, "false"]
+  IsFifo: !Equals [!Ref Fifo, "true"]
+  Wrapped: !And
+    - !Not [!Equals [!Ref CodeBucket, ""]]
+    - !Not [!Equals [!Ref Runtime, provided.al2023]]
+    - !Not [!Equals [!Ref Runtime, provided.al2]]
+  DefaultReceives: !Equals [!Ref MaxReceiveCount, ""]
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasTable: !Or
+    - !Equals [!Ref StateTable, "true"]
+    - !Equals [!Ref Order, park-key]
+    - !Not [!Equals [!Ref Idempotency, ""]]
+  Pauses: !Not [!Equals [!Ref PauseAfter, ""]]
+  Notifies: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+
+Resources:
+  # Whatever holds messages or policies outlives the stack.
+  DeadLetterQueue:
+    Type: AWS::SQS::Queue
+    Condition: NewDeadLetterQueue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !If [IsFifo, !Sub "${AWS::StackName}-dlq.fifo", !Sub "${AWS::StackName}-dlq"]
+      FifoQueue: !If [IsFifo, true, !Ref AWS::NoValue]
+      MessageRetentionPeriod: 1209600
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  Queue:
+    Type: AWS::SQS::Queue
+    Condition: NewQueue
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      QueueName: !If [IsFifo, !Sub "${AWS::StackName}.fifo", !Ref AWS::StackName]
+      FifoQueue: !If [IsFifo, true, !Ref AWS::NoValue]
+      # Half of the dead-letter queue's, because a message that SQS moves there keeps its age.
+      MessageRetentionPeriod: 604800
+      VisibilityTimeout: !Ref VisibilityTimeout
+      KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+      RedrivePolicy:
+        deadLetterTargetArn: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.Arn, !Ref ExistingDeadLetterQueueArn]
+        maxReceiveCount: !If [DefaultReceives, !If [IsFifo, 30, 10], !Ref MaxReceiveCount]
+
+  PolicyBucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      VersioningConfiguration: {Status: Enabled}
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+
+  Table:
+    Type: AWS::DynamoDB::Table
+    Condition: HasTable
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      AttributeDefinitions: [{AttributeName: pk, AttributeType: S}]
+      KeySchema: [{AttributeName: pk, KeyType: HASH}]
+      TimeToLiveSpecification: {AttributeName: expires, Enabled: true}
+
+  Layer:
+    Type: AWS::Lambda::LayerVersion
+    Condition: Wrapped
+    Properties:
+      LayerName: !Sub "${AWS::StackName}-backstop"
+      Content: {S3Bucket: !Ref CodeBucket, S3Key: !Ref LayerKey}
+      CompatibleArchitectures: [!Ref Architecture]
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    Condition: NewFunction
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      LogGroupName: !Sub "/aws/lambda/${AWS::StackName}"
+      RetentionInDays: 30
+
+  Role:
+    Type: AWS::IAM::Role
+    Condition: NewFunction
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      Policies:
+        - PolicyName: logs
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [logs:CreateLogStream, logs:PutLogEvents], Resource: !GetAtt Logs.Arn}
+
+  Permissions:
+    Type: AWS::IAM::Policy
+    Properties:
+      PolicyName: !Sub "${AWS::StackName}-backstop"
+      Roles: [!If [NewFunction, !Ref Role, !Ref ExistingRoleName]]
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Sid: Consume
+            Effect: Allow
+            Action:
+              - sqs:ReceiveMessage
+              - sqs:DeleteMessage
+              - sqs:ChangeMessageVisibility
+              - sqs:SendMessage
+              - sqs:GetQueueAttributes
+              - sqs:GetQueueUrl
+            Resource: !If [NewQueue, !GetAtt Queue.Arn, !Ref ExistingQueueArn]
+          - Sid: Park
+            Effect: Allow
+            Action: [sqs:SendMessage, sqs:GetQueueAttributes, sqs:GetQueueUrl]
+            Resource: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.Arn, !Ref ExistingDeadLetterQueueArn]
+          - Sid: CheckMapping
+            Effect: Allow
+            Action: lambda:ListEventSourceMappings
+            # This action cannot be limited to a resource.
+            Resource: "*"
+          - Sid: LoadPolicy
+            Effect: Allow
+            Action: [s3:GetObject, s3:ListBucket]
+            Resource: [!GetAtt PolicyBucket.Arn, !Sub "${PolicyBucket.Arn}/*"]
+          - !If
+            - HasTable
+            - Sid: State
+              Effect: Allow
+              Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+              Resource: !GetAtt Table.Arn
+            - !Ref AWS::NoValue
+          - !If
+            - Pauses
+            - Sid: RecordPause
+              Effect: Allow
+              Action: [sqs:ListQueueTags, sqs:TagQueue, sqs:UntagQueue]
+              Resource: !If [NewQueue, !GetAtt Queue.Arn, !Ref ExistingQueueArn]
+            - !Ref AWS::NoValue
+          - !If
+            - Pauses
+            - Sid: Pause
+              Effect: Allow
+              Action: lambda:UpdateEventSourceMapping
+              Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:*"
+              Condition:
+                ArnEquals:
+                  lambda:FunctionArn: !Sub
+                    - "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Name}"
+                    - Name: !If [NewFunction, !Ref AWS::StackName, !Ref ExistingFunctionName]
+            - !Ref AWS::NoValue
+          - !If
+            - HasKey
+            - Sid: Encrypt
+              Effect: Allow
+              Action: [kms:Decrypt, kms:GenerateDataKey]
+              Resource: !Ref KmsKeyArn
+            - !Ref AWS::NoValue
+
+  Function:
+    Type: AWS::Serverless::Function
+    Condition: NewFunction
+    Properties:
+      FunctionName: !Ref AWS::StackName
+      CodeUri: {Bucket: !Ref CodeBucket, Key: !Ref FunctionKey}
+      Runtime: !Ref Runtime
+      Handler: !Ref Handler
+      Architectures: [!Ref Architecture]
+      MemorySize: !Ref MemorySize
+      Timeout: !Ref Timeout
+      Role: !GetAtt Role.Arn
+      Layers: !If [Wrapped, [!Ref Layer], !Ref AWS::NoValue]
+      Environment:
+        Variables:
+          AWS_LAMBDA_EXEC_WRAPPER: !If [Wrapped, /opt/bin/backstop-wrap, !Ref AWS::NoValue]
+          BACKSTOP_POLICY: !Sub "s3://${PolicyBucket}/policy.wasm"
+          BACKSTOP_POLICY_FALLBACK: stock
+          BACKSTOP_MODE: !Ref Mode
+          BACKSTOP_IDEMPOTENCY: !Ref Idempotency
+          BACKSTOP_ORDER: !Ref Order
+          BACKSTOP_PAUSE_AFTER: !Ref PauseAfter
+          BACKSTOP_STATE_TABLE: !If [HasTable, !Ref Table, !Ref AWS::NoValue]
+
+  Mapping:
+    Type: AWS::Lambda::EventSourceMapping
+    Condition: NewMapping
+    DependsOn: Permissions
+    Properties:
+      EventSourceArn: !If [NewQueue, !GetAtt Queue.Arn, !Ref ExistingQueueArn]
+      FunctionName: !If [NewFunction, !Ref Function, !Ref ExistingFunctionName]
+      BatchSize: 10
+      FunctionResponseTypes: [ReportBatchItemFailures]
+
+  ResumeSchedule:
+    Type: AWS::Events::Rule
+    Condition: Pauses
+    Properties:
+      Description: Probes a paused mapping, and resumes it when the outage is over
+      ScheduleExpression: rate(1 minute)
+      Targets:
+        - Id: probe
+          Input: '{"backstop":"probe"}'
+          Arn: !Sub
+            - "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${Name}"
+            - Name: !If [NewFunction, !Ref Function, !Ref ExistingFunctionName]
+
+  ResumePermission:
+    Type: AWS::Lambda::Permission
+    Condition: Pauses
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !If [NewFunction, !Ref Function, !Ref ExistingFunctionName]
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt ResumeSchedule.Arn
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-dead-letters"
+      AlarmDescription: The dead-letter queue holds messages. Run backstop dlq summary
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions:
+        - Name: QueueName
+          Value: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.QueueName, !Select [5, !Split [":", !Ref ExistingDeadLetterQueueArn]]]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+
+  # From the depth, because what SQS moves by itself does not count as sent.
+  ArrivalsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-arrival-rate"
+      AlarmDescription: Dead letters are arriving quickly. Run backstop dlq summary
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Metrics:
+        - {Id: arrivals, Expression: "DIFF(visible + hidden)", ReturnData: true}
+        - Id: visible
+          ReturnData: false
+          MetricStat:
+            Stat: Average
+            Period: 300
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesVisible
+              Dimensions:
+                - Name: QueueName
+                  Value: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.QueueName, !Select [5, !Split [":", !Ref ExistingDeadLetterQueueArn]]]
+        - Id: hidden
+          ReturnData: false
+          MetricStat:
+            Stat: Average
+            Period: 300
+            Metric:
+              Namespace: AWS/SQS
+              MetricName: ApproximateNumberOfMessagesNotVisible
+              Dimensions:
+                - Name: QueueName
+                  Value: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.QueueName, !Select [5, !Split [":", !Ref ExistingDeadLetterQueueArn]]]
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref ArrivalRateAlarm
+      TreatMissingData: notBreaching
+
+  AgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-oldest-age"
+      AlarmDescription: A message has waited too long on the queue. Run backstop status
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions:
+        - Name: QueueName
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: !Ref OldestAgeAlarm
+      TreatMissingData: notBreaching
+
+  # While messages are held or the mapping is paused, few batches report, so silence is no recovery.
+  BreakerAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-breaker-open"
+      AlarmDescription: Most attempts are failing, so messages are being held. Look for an outage
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: Backstop
+      MetricName: BreakerOpen
+      Dimensions:
+        - Name: Queue
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Maximum
+      Period: 60
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: ignore
+
+  PolicyLoadAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-policy-load"
+      AlarmDescription: The policy cannot be loaded. Run backstop doctor
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: Backstop
+      MetricName: PolicyLoadFailures
+      Dimensions:
+        - Name: Queue
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+
+  ParkFailureAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-park-failures"
+      AlarmDescription: A message could not be sent to the dead-letter queue. Run backstop doctor
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: Backstop
+      MetricName: ParkFailures
+      Dimensions:
+        - Name: Queue
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+
+  StalledAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: IsFifo
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-stalled-groups"
+      AlarmDescription: A FIFO group is waiting behind a message that cannot succeed
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: Backstop
+      MetricName: StalledGroups
+      Dimensions:
+        - Name: Queue
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+
+  RetentionAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Pauses
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-paused-too-long"
+      AlarmDescription: Messages behind the paused mapping have used half of their retention
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: Backstop
+      MetricName: PauseNearRetention
+      Dimensions:
+        - Name: Queue
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardName: !Sub "${AWS::StackName}-${AWS::Region}"
+      DashboardBody: !Sub
+        - |
+          {"widgets": [
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Outcomes", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["Backstop", "Handled", "Queue", "${QueueName}"],
+                ["Backstop", "Retried", "Queue", "${QueueName}"],
+                ["Backstop", "Held", "Queue", "${QueueName}"],
+                ["Backstop", "Unfinished", "Queue", "${QueueName}"],
+                ["Backstop", "Parked", "Queue", "${QueueName}"],
+                ["Backstop", "Discarded", "Queue", "${QueueName}"],
+                ["Backstop", "Duplicates", "Queue", "${QueueName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Failures by class", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["Backstop", "TransientFailures", "Queue", "${QueueName}"],
+                ["Backstop", "ThrottledFailures", "Queue", "${QueueName}"],
+                ["Backstop", "PermanentFailures", "Queue", "${QueueName}"],
+                ["Backstop", "UnknownFailures", "Queue", "${QueueName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Messages waiting", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${QueueName}"],
+                ["AWS/SQS", "ApproximateNumberOfMessagesNotVisible", "QueueName", "${QueueName}"],
+                ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${DeadLetterName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Oldest message, in seconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${QueueName}"],
+                ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${DeadLetterName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Outage guard", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+                ["Backstop", "BreakerOpen", "Queue", "${QueueName}"],
+                ["Backstop", "ParkBudgetEmpty", "Queue", "${QueueName}"],
+                ["Backstop", "Paused", "Queue", "${QueueName}"],
+                ["Backstop", "StalledGroups", "Queue", "${QueueName}"],
+                ["Backstop", "ParkFailures", "Queue", "${QueueName}"]]}},
+            {"type": "metric", "width": 12, "height": 6, "properties": {
+              "title": "Policy", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+                ["Backstop", "PolicySwaps", "Queue", "${QueueName}"],
+                ["Backstop", "PolicyLoadFailures", "Queue", "${QueueName}"],
+                ["Backstop", "PolicyFaults", "Queue", "${QueueName}"],
+                ["Backstop", "ShadowDisagreements", "Queue", "${QueueName}"]]}}
+          ]}
+        - QueueName: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+          DeadLetterName: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.QueueName, !Select [5, !Split [":", !Ref ExistingDeadLetterQueueArn]]]
+
+Outputs:
+  QueueArn:
+    Value: !If [NewQueue, !GetAtt Queue.Arn, !Ref ExistingQueueArn]
+  DeadLetterQueueArn:
+    Description: If the queue is yours and this is new, name it in the queue's redrive policy
+    Value: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.Arn, !Ref ExistingDeadLetterQueueArn]
+  PolicyUrl:
+    Description: Where to publish the policy
+    Value: !Sub "s3://${PolicyBucket}/policy.wasm"
+  RoleName:
+    Description: Add your handler's own permissions to this role
+    Value: !If [NewFunction, !Ref Role, !Ref ExistingRoleName]
+  LayerArn:
+    Condition: Wrapped
+    Value: !Ref Layer
+  Environment:
+    Description: The variables that an existing function needs
+    Value: !Join
+      - ""
+      - - !If [Wrapped, "AWS_LAMBDA_EXEC_WRAPPER=/opt/bin/backstop-wrap,", ""]
+        - !If [HasTable, !Sub "BACKSTOP_STATE_TABLE=${Table},BACKSTOP_IDEMPOTENCY=${Idempotency},", ""]
+        - !If [IsFifo, !Sub "BACKSTOP_ORDER=${Order},", ""]
+        - !If [Pauses, !Sub "BACKSTOP_PAUSE_AFTER=${PauseAfter},", ""]
+        - !Sub "BACKSTOP_MODE=${Mode},BACKSTOP_POLICY=s3://${PolicyBucket}/policy.wasm,BACKSTOP_POLICY_FALLBACK=stock"

@@ -1,0 +1,117 @@
+variable "name" {
+  description = "Names the queue, the function and everything else."
+  type        = string
+
+  validation {
+    condition     = can(regex("^[A-Za-z0-9_-]{1,50}$", var.name))
+    error_message = "Use up to 50 letters, digits, hyphens and underscores. For a FIFO queue, set fifo = true."
+  }
+}
+
+variable "function" {
+  description = "The function to make. The runtime of a Rust function is provided.al2023, and its timeout is for a whole batch."
+  type = object({
+    zip         = string
+    runtime     = string
+    handler     = optional(string, "app.handler")
+    memory_size = optional(number, 512)
+    timeout     = optional(number, 30)
+  })
+  default = null
+
+  validation {
+    condition     = (var.function == null) != (var.existing_function == null)
+    error_message = "Give either function or existing_function."
+  }
+}
+
+variable "layer_zip" {
+  description = "The layer's zip, which every runtime but provided.* needs."
+  type        = string
+  default     = null
+
+  validation {
+    condition     = var.layer_zip != null || try(startswith(var.function.runtime, "provided"), true)
+    error_message = "A managed runtime needs layer_zip. scripts/package builds it."
+  }
+}
+
+variable "architecture" {
+  description = "x86_64 or arm64."
+  type        = string
+  default     = "x86_64"
+}
+
+variable "environment" {
+  description = "The function's variables. BACKSTOP_IDEMPOTENCY and BACKSTOP_ORDER = park-key need state_table."
+  type        = map(string)
+  default     = {}
+}
+
+variable "fifo" {
+  description = "Whether the queue is FIFO."
+  type        = bool
+  default     = false
+}
+
+variable "max_receive_count" {
+  description = "Left out, 10 on a standard queue and 30 on FIFO, where Backstop cannot retry past it."
+  type        = number
+  default     = null
+}
+
+variable "kms_key_arn" {
+  description = "The queues' key, if it is your own."
+  type        = string
+  default     = null
+}
+
+variable "state_table" {
+  description = "Whether to make the table that idempotency and park-key need."
+  type        = bool
+  default     = false
+}
+
+variable "pause_after" {
+  description = "Pause the mapping once the breaker has been open this long, such as 10m, and schedule its resumption."
+  type        = string
+  default     = null
+}
+
+variable "alarm_actions" {
+  description = "The SNS topics that alarms notify."
+  type        = list(string)
+  default     = []
+}
+
+variable "oldest_age_alarm" {
+  description = "Seconds that a message may wait on the queue."
+  type        = number
+  default     = 14400
+}
+
+variable "arrival_rate_alarm" {
+  description = "New dead letters in five minutes."
+  type        = number
+  default     = 10
+}
+
+variable "existing_queue" {
+  description = "Use this queue instead of making one. Unless it keeps its dead-letter queue, it gets a new one and a new redrive policy."
+  type = object({
+    name              = string
+    dead_letter_queue = optional(object({ name = string }))
+  })
+  default = null
+}
+
+variable "existing_function" {
+  description = "Use this function, with any :alias, instead of making one. Give it the outputs layer_arn and environment."
+  type = object({
+    name        = string
+    role_name   = string
+    timeout     = optional(number, 30)
+    has_mapping = optional(bool, false)
+  })
+  default = null
+}
