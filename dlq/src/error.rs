@@ -44,6 +44,14 @@ pub enum Error {
         /// Its `maxReceiveCount`.
         max_receives: u32,
     },
+    /// A run failed part of the way through. Running it again resumes it.
+    #[error("{cause}")]
+    CutShort {
+        /// What it had done by then.
+        report: Box<crate::Report>,
+        /// What stopped it.
+        cause: Box<Error>,
+    },
     /// What was asked for is unsafe or impossible.
     #[error("{0}")]
     Refused(String),

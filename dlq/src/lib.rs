@@ -1,18 +1,56 @@
-//! Inspect and replay dead letters safely.
-#![allow(dead_code)]
+//! Inspect and replay dead letters safely, on SQS or on an embedded queue.
+//!
+//! [`DeadLetters`] is one dead-letter queue. Looking at it changes nothing. Every change is a
+//! [`Plan`], which can be previewed, and whose run writes a journal and can be resumed.
+//!
+//! ```
+//! use backstop_dlq::{DeadLetters, Filter, Journals, Plan};
+//! # use backstop_engine::{Content, Context, Failure, Limits, Outgoing};
+//! # use backstop_queue::{Broker, Embedded};
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (service, folder) = (Embedded::in_memory()?, tempfile::tempdir()?);
+//! # service.ensure_queue("orders", Default::default())?;
+//! # let error = Some(Failure::new("LedgerClosed", "try tomorrow"));
+//! # let context = Context { id: "m-1".into(), source: "orders".into(), error, ..Context::default() };
+//! # let content = context.attach_to(&Content::new("{}"), &Limits::SQS).unwrap();
+//! # service.send("orders-dlq", &[&Outgoing::from(content)]).await?;
+//! // `service` is a `backstop_queue::Aws` or a `backstop_queue::Embedded`.
+//! let dead_letters = DeadLetters::open(service, "orders").await?;
+//! let filter = Filter { errors: vec!["LedgerClosed".into()], ..Filter::default() };
+//! let plan = Plan { filter, who: "the nightly job".into(), ..Plan::default() };
+//! let report = dead_letters.run(&plan, &Journals::new(folder.path()), |_| {}).await?;
+//! assert_eq!(report.tally.replayed, 1);
+//! # Ok(()) }
+//! ```
 
+mod cause;
+mod destination;
 mod error;
 mod export;
+mod filter;
 mod hold;
+mod import;
+mod journal;
 mod letter;
 mod lines;
 mod queue;
 mod receiver;
 mod retry;
+mod run;
 mod scan;
+mod summary;
 
+pub use cause::Cause;
+pub use destination::Destination;
 pub use error::{Error, Result};
 pub use export::{ExportReader, ExportWriter, Record};
+pub use filter::{Filter, Moment, Pattern};
+pub use import::Imported;
+pub use journal::entry::{Ending, Fate, Outcome, Sitting, Terms, Why};
+pub use journal::tally::{Stayed, Tally};
+pub use journal::{Audit, Journals};
 pub use letter::Letter;
 pub use queue::{DeadLetters, Service, Stop, queue_name};
+pub use run::plan::{Plan, Redrive, Report, Task};
 pub use scan::{Coverage, Gap};
+pub use summary::{CauseCount, Histogram, Summary};

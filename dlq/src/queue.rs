@@ -25,6 +25,11 @@ impl Service {
     pub fn new(broker: Arc<dyn Broker>, clock: Clock) -> Self {
         Self { broker, file: None, clock }
     }
+
+    /// What journals call a queue: its ARN, or `FILE#NAME`.
+    pub(crate) fn address(&self, queue: &QueueInfo) -> String {
+        self.file.as_ref().map_or_else(|| queue.id.clone(), |file| format!("{}#{}", file.path(), queue.id))
+    }
 }
 
 impl From<Aws> for Service {
@@ -98,6 +103,11 @@ impl DeadLetters {
     /// The queue, as it was when opened.
     pub fn info(&self) -> &QueueInfo {
         &self.info
+    }
+
+    /// Its ARN, or `FILE#NAME` for an embedded queue.
+    pub fn address(&self) -> String {
+        self.service.address(&self.info)
     }
 
     /// Ends whatever is being done with this queue.

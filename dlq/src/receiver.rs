@@ -162,9 +162,11 @@ impl Receiver {
         results
     }
 
-    /// Whether the queue has hidden messages other than ours.
-    pub(crate) async fn others_are_hidden(&self) -> Result<bool> {
-        Ok(self.queue.describe().await?.depth.hidden > self.hold.len())
+    /// Whether the queue has messages that we neither hold nor block.
+    pub(crate) async fn others_remain(&self) -> Result<bool> {
+        let (depth, held) = (self.queue.describe().await?.depth, self.hold.len());
+        // Some may have come back into view since the last receive.
+        Ok(held < if self.queue.info.fifo && held > 0 { depth.hidden } else { depth.total() })
     }
 
     /// Shows every held message again. `early` says that the caller had seen enough.

@@ -91,6 +91,11 @@ impl Embedded {
         Ok(embedded)
     }
 
+    /// The file's full path, which is empty if it lives in memory.
+    pub fn path(&self) -> String {
+        self.0.connection.lock().path().unwrap_or_default().to_owned()
+    }
+
     /// The file's clock: the system's, plus all the waits that were skipped.
     pub fn clock(&self) -> Clock {
         let embedded = self.clone();

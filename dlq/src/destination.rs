@@ -1,0 +1,75 @@
+//! A queue to send to, in an order that survives failures.
+
+use std::collections::{HashMap, HashSet};
+
+use backstop_engine::{Content, Outgoing, QueueInfo};
+use backstop_queue::Bulk;
+
+use crate::queue::CALL_LIMIT;
+use crate::retry::persistently;
+use crate::{Result, Service};
+
+/// A queue that takes replayed messages.
+#[derive(Clone)]
+pub struct Destination {
+    service: Service,
+    pub(crate) info: QueueInfo,
+    pub(crate) address: String,
+}
+
+impl Destination {
+    /// Opens a queue.
+    pub async fn open(service: impl Into<Service>, queue: &str) -> Result<Self> {
+        let service = service.into();
+        let info = service.broker.describe(queue).await?;
+        Ok(Self::new(service, info))
+    }
+
+    pub(crate) fn new(service: Service, info: QueueInfo) -> Self {
+        Self { address: service.address(&info), service, info }
+    }
+
+    /// Says why the queue would refuse `content`.
+    pub(crate) fn check(&self, content: &Content) -> Result<(), String> {
+        if self.info.fifo && content.group.is_none() {
+            return Err("it has no group, which a FIFO queue needs".into());
+        }
+        self.info.limits.check(content)
+    }
+
+    /// Sends [checked](Self::check) messages. The result is None for one that was not sent,
+    /// because an earlier one of its FIFO group failed.
+    pub(crate) async fn send(&self, messages: Vec<Outgoing>) -> Vec<Option<backstop_queue::Result<()>>> {
+        let mut results = vec![None; messages.len()];
+        // One entry of a request to SQS can fail while the next succeeds, so a request takes only
+        // one of each group. An embedded queue takes a request whole.
+        let in_turns = self.info.fifo && self.service.file.is_none();
+        let mut rounds: Vec<Vec<(usize, Outgoing)>> = Vec::new();
+        let mut turns = HashMap::new();
+        for (place, message) in messages.into_iter().enumerate() {
+            let turn = match in_turns {
+                true => *turns.entry(message.content.group.clone()).and_modify(|turn| *turn += 1).or_insert(0),
+                false => 0,
+            };
+            rounds.resize_with(rounds.len().max(turn + 1), Vec::new);
+            rounds[turn].push((place, message));
+        }
+
+        let mut failed = HashSet::new();
+        for mut round in rounds {
+            round.retain(|(_, message)| !failed.contains(&message.content.group));
+            let (places, round): (Vec<_>, Vec<_>) =
+                round.into_iter().map(|(place, message)| ((place, message.content.group.clone()), message)).unzip();
+            let answers = persistently(round, |part| async move {
+                Bulk::new(&*self.service.broker, &self.info.id, CALL_LIMIT).send(&part).await
+            });
+            for ((place, group), answer) in places.into_iter().zip(answers.await) {
+                if answer.is_err() {
+                    failed.insert(group);
+                }
+                results[place] = Some(answer);
+            }
+        }
+        results
+    }
+}

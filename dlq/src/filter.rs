@@ -1,0 +1,171 @@
+//! Chooses dead letters without a policy. Journals store a filter as it is.
+
+use std::time::Duration;
+
+use backstop_engine::{Class, Failure, Reason, Timestamp};
+use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::{Cause, Letter, queue_name};
+
+/// Every field that is set must match. A list matches if any of its items does, except that
+/// `attributes` and `fields` need a match for each name.
+///
+/// ```
+/// use backstop_dlq::Filter;
+///
+/// let filter = Filter { errors: vec!["timed out".into()], ..Filter::default() };
+/// assert!(!filter.is_empty());
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Filter {
+    /// [Ids of causes](Cause::id), as a summary gives them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
+    /// Classes. A message with no context is of class `unknown`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub classes: Vec<Class>,
+    /// Names of rules.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<Pattern>,
+    /// Reasons for parking.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reasons: Vec<Reason>,
+    /// Text in the error, its code or its causes, in any letter case.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub errors: Vec<String>,
+    /// Arrived at or after this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Moment>,
+    /// Arrived before this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Moment>,
+    /// Names and values of attributes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub attributes: Vec<(String, Pattern)>,
+    /// Dotted paths and values in a JSON body, looking through SNS, EventBridge and S3 envelopes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fields: Vec<(String, Pattern)>,
+    /// Message groups.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub groups: Vec<Pattern>,
+    /// Names or ARNs of the queues that they claim to come from.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Pattern>,
+    /// First ids, or ids on the dead-letter queue.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ids: Vec<String>,
+}
+
+/// A point in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    /// This instant.
+    At(Timestamp),
+    /// This many seconds before the work began.
+    SecondsAgo(u64),
+}
+
+/// A whole value, in which `*` stands for any run of characters and `?` for one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub struct Pattern {
+    text: String,
+    wildcards: Option<Regex>,
+}
+
+impl From<String> for Pattern {
+    fn from(text: String) -> Self {
+        let piece = |c: char| match c {
+            '*' => ".*".into(),
+            '?' => ".".into(),
+            _ => regex_lite::escape(c.encode_utf8(&mut [0; 4])),
+        };
+        let regex = || Regex::new(&format!("(?s)^{}$", text.chars().map(piece).collect::<String>())).ok();
+        Self { wildcards: text.contains(['*', '?']).then(regex).flatten(), text }
+    }
+}
+
+impl From<&str> for Pattern {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.text
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Eq for Pattern {}
+
+impl Pattern {
+    fn fits(&self, value: &str) -> bool {
+        self.wildcards.as_ref().map_or(self.text == value, |regex| regex.is_match(value))
+    }
+}
+
+impl Filter {
+    /// Whether it has no condition, and so matches everything.
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Whether `letter` matches, for work that began at `began`.
+    pub fn matches(&self, letter: &Letter, began: Timestamp) -> bool {
+        let instant = |moment| match moment {
+            Moment::At(at) => at,
+            Moment::SecondsAgo(seconds) => began - Duration::from_secs(seconds),
+        };
+        let (content, source) = (letter.content(), letter.source().unwrap_or_default());
+        any(&self.ids, |id| id == letter.id() || *id == letter.delivery.id)
+            && any(&self.classes, |class| *class == letter.class())
+            && any(&self.rules, |rule| rule.fits(letter.rule()))
+            && any(&self.reasons, |reason| Some(*reason) == letter.reason())
+            && any(&self.groups, |wanted| content.group.as_ref().is_some_and(|group| wanted.fits(group)))
+            && any(&self.sources, |wanted| wanted.fits(source) || wanted.fits(queue_name(source)))
+            && self.since.is_none_or(|since| letter.arrived_at() >= instant(since))
+            && self.until.is_none_or(|until| letter.arrived_at() < instant(until))
+            && each_name(&self.attributes, |name, wanted| {
+                content
+                    .attributes
+                    .get(name)
+                    .is_some_and(|found| wanted.fits(&String::from_utf8_lossy(found.as_bytes())))
+            })
+            && any(&self.errors, |text| letter.error().is_some_and(|error| mentions(error, text)))
+            && (self.causes.is_empty() || self.causes.contains(&Cause::of(letter).id()))
+            && (self.fields.is_empty() || self.fields_match(letter))
+    }
+
+    fn fields_match(&self, letter: &Letter) -> bool {
+        let (id, source, attributes, group) = Default::default();
+        let message = backstop_policy::Message { body: letter.body().into(), id, source, attributes, group };
+        let layers = message.layers();
+        each_name(&self.fields, |path, wanted| layers.fields(path).iter().any(|value| wanted.fits(value)))
+    }
+}
+
+fn any<T>(wanted: &[T], passes: impl Fn(&T) -> bool) -> bool {
+    wanted.is_empty() || wanted.iter().any(passes)
+}
+
+fn each_name(wanted: &[(String, Pattern)], passes: impl Fn(&str, &Pattern) -> bool) -> bool {
+    wanted.iter().all(|(name, _)| wanted.iter().any(|(same, value)| same == name && passes(name, value)))
+}
+
+fn mentions(error: &Failure, text: &str) -> bool {
+    let text = text.to_lowercase();
+    let causes = error.causes.iter().map(|cause| format!("{}: {}", cause.error_type, cause.message));
+    let mut lines =
+        [format!("{}: {}", error.error_type, error.message)].into_iter().chain(error.code.clone()).chain(causes);
+    lines.any(|line| line.to_lowercase().contains(&text))
+}

@@ -1,0 +1,204 @@
+//! The lines of a journal. This is a stored format. It holds no bodies.
+
+use std::path::PathBuf;
+
+use backstop_engine::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Coverage, Filter};
+
+pub(crate) const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub(crate) enum Entry {
+    Start(Box<Start>),
+    Resume(Sitting),
+    /// Written after a send or an export is confirmed, and before the delete that it allows.
+    Fate(Box<Fate>),
+    /// The queue confirmed these deletes.
+    Removed {
+        at: Timestamp,
+        message_ids: Vec<String>,
+    },
+    End(End),
+}
+
+/// The first line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Start {
+    pub(crate) v: u32,
+    pub(crate) run: String,
+    #[serde(flatten)]
+    pub(crate) sitting: Sitting,
+    pub(crate) terms: Terms,
+}
+
+/// One start or resumption of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sitting {
+    /// When.
+    pub at: Timestamp,
+    /// Who, as the caller put it.
+    pub who: String,
+    /// The limit on messages a second.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rate: Option<f64>,
+}
+
+/// All that decides which messages a run touches. Only a run with the same terms resumes another.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Terms {
+    /// `redrive`, `delete` or `clear`.
+    pub task: String,
+    /// The dead-letter queue.
+    pub queue: String,
+    /// The filter.
+    pub filter: Filter,
+    /// The policy's name and version.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// The SHA-256 of its file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy_hash: Option<String>,
+    /// The sample size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+    /// Where what it deletes is saved.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub export: Option<PathBuf>,
+    /// Where messages go, in place of their sources.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub to: Option<String>,
+    /// Whether the originals stay.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep: bool,
+    /// The limit on redrives of one message.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_redrives: Option<u32>,
+    /// The idempotency window that the operator gave.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idempotency_window_s: Option<u64>,
+    /// Whether messages older than their window may go.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub past_window: bool,
+    /// The run whose originals it clears.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clears: Option<String>,
+}
+
+/// What a run did with one message, or what a preview would do.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fate {
+    /// When.
+    pub at: Timestamp,
+    /// The message's first id.
+    pub id: String,
+    /// Its id on the dead-letter queue.
+    pub message_id: String,
+    /// When that queue says it was sent.
+    pub sent_at: Timestamp,
+    /// Its group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// What was done.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+    /// The policy's reason, or more about why it stayed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub detail: String,
+}
+
+/// What was done with a message.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "fate", rename_all = "kebab-case")]
+pub enum Outcome {
+    /// A queue confirmed a copy.
+    Replayed {
+        /// That queue.
+        to: String,
+        /// Whether the policy changed the body.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        repaired: bool,
+        /// Whether it went because an earlier message of its parked key did.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        follower: bool,
+        /// If it went with no context, a hash by which to know it again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        bare: Option<String>,
+    },
+    /// It is to be deleted with no copy on a queue.
+    Deleted,
+    /// It is still a dead letter.
+    Stayed {
+        /// Why.
+        why: Why,
+    },
+}
+
+/// Why a message stayed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Why {
+    /// The filter does not match it.
+    NotChosen,
+    /// The policy said to keep it.
+    Policy,
+    /// The sample was full.
+    Limit,
+    /// It arrived after the run began.
+    ArrivedLater,
+    /// An earlier run replayed it and kept it.
+    AwaitsClear,
+    /// An earlier message of its FIFO group stays.
+    Behind,
+    /// It has been redriven too often.
+    RedriveLimit,
+    /// It is older than the idempotency window.
+    PastWindow,
+    /// Nothing says where it came from.
+    UnknownOrigin,
+    /// The queue that it names does not use this dead-letter queue, or cannot be read.
+    UnprovenSource,
+    /// This run replayed it, and it failed again.
+    CameBack,
+    /// It keeps coming back unrun, behind a message that this run has not found.
+    KeyParked,
+    /// The policy would delete it, and there is no export.
+    DiscardRefused,
+    /// The policy gave no answer.
+    PolicyFault,
+    /// The queue that it was to go to would not take it.
+    Refused,
+}
+
+impl Why {
+    /// Whether something other than the operator's own choice kept the message back.
+    pub fn needs_attention(self) -> bool {
+        self >= Self::Behind
+    }
+}
+
+/// How a run ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Ending {
+    /// It did all that it could.
+    Finished,
+    /// It stopped itself, because what it replayed kept coming back.
+    ComingBack,
+    /// It was asked to stop, and can be resumed.
+    Interrupted,
+    /// It met an error, and can be resumed.
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct End {
+    pub(crate) at: Timestamp,
+    pub(crate) ending: Ending,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) problem: Option<String>,
+    pub(crate) coverage: Coverage,
+}

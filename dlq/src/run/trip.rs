@@ -1,0 +1,57 @@
+//! The message that a replay sends.
+
+use std::sync::Arc;
+
+use backstop_engine::{Content, Context, Outgoing, State, Timestamp};
+
+use super::past::fingerprint;
+use crate::{Destination, Letter};
+
+pub(super) struct Trip {
+    pub(super) to: Arc<Destination>,
+    pub(super) outgoing: Outgoing,
+    /// Its fingerprint, if it goes with no context.
+    pub(super) bare: Option<String>,
+}
+
+impl Trip {
+    /// Says why `to` would refuse it, if it would.
+    pub(super) fn new(
+        letter: &Letter,
+        repaired: Option<String>,
+        to: Arc<Destination>,
+        run: &str,
+        now: Timestamp,
+    ) -> Result<Self, String> {
+        let repaired = repaired.map(|body| Content { body, ..letter.content().clone() });
+        let content = repaired.as_ref().unwrap_or(letter.content());
+        to.check(content)?;
+        let context = Context {
+            state: State::Redriven,
+            id: letter.id().into(),
+            source: to.info.id.clone(),
+            at: now,
+            sent_at: Some(letter.first_sent_at()),
+            redrives: letter.redrives().saturating_add(1),
+            idempotency_window_s: letter.context.as_ref().and_then(|context| context.idempotency_window_s),
+            run: Some(run.into()),
+            ..Context::default()
+        };
+        let has_place = content.attributes.len() < to.info.limits.attributes || needs_its_first_id(letter, &to);
+        let attached = has_place.then(|| context.attach_to(content, &to.info.limits)).flatten();
+        let bare = attached.is_none().then(|| fingerprint(content));
+        // New for each trip, or SQS would drop it; the same if this trip is repeated, so that it does.
+        let deduplication_id = to.info.fifo.then(|| format!("{run}-{}", letter.delivery.id));
+        let content = attached.unwrap_or_else(|| content.clone());
+        Ok(Self { to, outgoing: Outgoing { deduplication_id, ..content.into() }, bare })
+    }
+}
+
+/// A full message makes room for the context by folding an attribute into it, which only Backstop
+/// undoes. That is worth it where Backstop is the consumer and may be waiting for this very id.
+fn needs_its_first_id(letter: &Letter, to: &Destination) -> bool {
+    letter.context.as_ref().is_some_and(|context| {
+        let by_backstop = context.reason.is_some() || context.state != State::Dead;
+        by_backstop && (to.info.fifo || context.idempotency_window_s.is_some())
+    })
+}
