@@ -1,5 +1,7 @@
 //! The `backstop` command.
 
+mod dlq;
+mod doctor;
 mod input;
 mod output;
 mod pause;
@@ -62,6 +64,10 @@ enum Command {
     #[command(after_help = "Exits with 3 if a mapping is paused.\n\nExample:\n  backstop status orders")]
     Status(pause::Args),
     Release(release::Args),
+    /// Look at dead letters, and replay them safely
+    #[command(subcommand)]
+    Dlq(Box<dlq::Command>),
+    Doctor(doctor::Args),
     /// Write, test and release policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -115,6 +121,8 @@ async fn dispatch(command: Command, globals: &Globals) -> Result<Status> {
         Command::Resume(args) => pause::resume(args, globals).await,
         Command::Status(args) => pause::status(args, globals).await,
         Command::Release(args) => release::run(args, globals).await,
+        Command::Dlq(command) => dlq::run(*command, globals).await,
+        Command::Doctor(args) => doctor::run(args, globals).await,
         Command::Policy(command) => policy::run(command, globals).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

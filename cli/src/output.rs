@@ -1,5 +1,6 @@
 //! How commands print results, show progress and exit.
 
+use std::borrow::Cow;
 use std::fmt::{self, Display};
 use std::io::Write;
 use std::process::ExitCode;
@@ -34,9 +35,22 @@ pub(crate) struct Output {
 impl Output {
     /// Prints one result: a line of JSON, or its text for people.
     pub(crate) fn print(self, result: &(impl Serialize + Display)) -> Result<()> {
-        let text = if self.json { serde_json::to_string(result)? } else { result.to_string() };
+        let text = if self.json { json(result)? } else { result.to_string() };
         Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
     }
+}
+
+/// JSON in which nothing can act on a terminal. The format itself escapes only ASCII's controls.
+pub(crate) fn json(value: &impl Serialize) -> Result<String> {
+    let text = serde_json::to_string(value)?;
+    if let Cow::Borrowed(_) = printable(&text) {
+        return Ok(text);
+    }
+    let escape = |c: char| match printable(c.encode_utf8(&mut [0; 4])) {
+        Cow::Borrowed(plain) => plain.to_owned(),
+        Cow::Owned(_) => format!("\\u{:04x}", u32::from(c)),
+    };
+    Ok(text.chars().map(escape).collect())
 }
 
 /// Aligned columns. Cells are made printable, and a column of numbers is set to the right.

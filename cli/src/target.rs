@@ -77,6 +77,14 @@ impl Target {
         self.embedded.as_ref().map(Embedded::clock).unwrap_or_default()
     }
 
+    /// `aws`, in the region of this queue.
+    pub(crate) async fn regional(&self, aws: &Aws) -> Aws {
+        let Some(region) = self.info.id.split(':').nth(3).filter(|_| self.embedded.is_none()) else {
+            return aws.clone();
+        };
+        Aws::from_config(aws.config().await.to_builder().region(aws_config::Region::new(region.to_owned())).build())
+    }
+
     /// Where idempotency records and parked keys are kept.
     pub(crate) fn store(&self, vars: &Vars, aws: &Aws) -> Result<Arc<dyn Store>> {
         if let Some(file) = &self.embedded {

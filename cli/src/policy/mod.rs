@@ -9,7 +9,7 @@ mod keys;
 mod new;
 mod publish;
 mod records;
-mod source;
+pub(crate) mod source;
 mod test;
 mod versions;
 

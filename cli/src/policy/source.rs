@@ -8,15 +8,15 @@ use backstop_queue::Aws;
 use super::build::from_rules;
 use crate::output::progress;
 
-pub(super) const POLICY_HELP: &str = "A .wasm file, a rules file in TOML, an s3:// URL, or `stock`";
+pub(crate) const POLICY_HELP: &str = "A .wasm file, a rules file in TOML, an s3:// URL, or `stock`";
 
 /// A policy's file, and the policy loaded from it.
-pub(super) struct Opened {
+pub(crate) struct Opened {
     pub(super) wasm: Vec<u8>,
-    pub(super) policy: Policy,
+    pub(crate) policy: Policy,
 }
 
-pub(super) async fn open(source: &Source, aws: &Aws) -> Result<Opened> {
+pub(crate) async fn open(source: &Source, aws: &Aws) -> Result<Opened> {
     let wasm = match source {
         Source::Stock => STOCK_WASM.to_vec(),
         Source::At(Location::File(path)) if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) => {

@@ -21,7 +21,7 @@ use crate::{Coverage, DeadLetters, Ending, Error, Fate, Journals, Plan, Report, 
 impl DeadLetters {
     /// Says what [`run`](Self::run) would do, and changes nothing. `observe` sees each fate.
     pub async fn preview(&self, plan: &Plan, journals: &Journals, mut observe: impl FnMut(&Fate)) -> Result<Report> {
-        plan.check(self, true)?;
+        plan.check_for(self, true)?;
         let past = Past::of(journals, &self.address())?;
         let earlier = past.unfinished(&plan.terms(self), self.now())?;
         if let Some(path) = plan.export.as_ref().filter(|path| earlier.is_none() && path.exists()) {
@@ -55,7 +55,7 @@ impl DeadLetters {
     /// If the last run with the same [terms](crate::Terms) was killed, interrupted or failed within
     /// the past day, this resumes it.
     pub async fn run(&self, plan: &Plan, journals: &Journals, observe: impl FnMut(&Fate)) -> Result<Report> {
-        plan.check(self, false)?;
+        plan.check(self)?;
         sitting::Work::begin(self, plan, journals, observe).await?.finish().await
     }
 

@@ -98,8 +98,12 @@ impl Plan {
         }
     }
 
-    /// Refuses a plan that is unsafe or can do nothing.
-    pub(crate) fn check(&self, queue: &DeadLetters, preview: bool) -> Result<()> {
+    /// Refuses a plan that is unsafe or can do nothing, as a run does.
+    pub fn check(&self, queue: &DeadLetters) -> Result<()> {
+        self.check_for(queue, false)
+    }
+
+    pub(crate) fn check_for(&self, queue: &DeadLetters, preview: bool) -> Result<()> {
         let fault = match &self.task {
             _ if self.policy.as_ref().is_some_and(|policy| !policy.filters_redrives()) => {
                 "the policy does not export redrive-filter"

@@ -1,0 +1,49 @@
+//! `backstop dlq`: look at dead letters, and replay them safely.
+
+mod audit;
+mod change;
+mod delete;
+mod filter;
+mod list;
+mod listing;
+mod queue;
+mod redrive;
+mod report;
+mod show;
+mod summary;
+mod transfer;
+mod words;
+
+use anyhow::Result;
+
+pub(crate) use self::queue::open;
+pub(crate) use self::words::gaps;
+use crate::Globals;
+use crate::output::Status;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Summary(summary::Args),
+    List(list::Args),
+    Show(show::Args),
+    Export(transfer::ExportArgs),
+    Import(transfer::ImportArgs),
+    Redrive(Box<redrive::Args>),
+    Clear(delete::ClearArgs),
+    Delete(delete::DeleteArgs),
+    Audit(audit::Args),
+}
+
+pub(crate) async fn run(command: Command, globals: &Globals) -> Result<Status> {
+    match command {
+        Command::Summary(args) => summary::run(args, globals).await,
+        Command::List(args) => list::run(args, globals).await,
+        Command::Show(args) => show::run(args, globals).await,
+        Command::Export(args) => transfer::export(args, globals).await,
+        Command::Import(args) => transfer::import(args, globals).await,
+        Command::Redrive(args) => redrive::run(*args, globals).await,
+        Command::Clear(args) => delete::clear(args, globals).await,
+        Command::Delete(args) => delete::delete(args, globals).await,
+        Command::Audit(args) => audit::run(&args, globals),
+    }
+}

@@ -1,0 +1,142 @@
+//! `backstop dlq export` and `import`.
+
+use std::fmt;
+use std::io::{BufWriter, Write};
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use backstop_dlq::{Coverage, ExportReader, ExportWriter, Filter, Imported, Record, queue_name};
+use backstop_engine::text::printable;
+use serde::Serialize;
+
+use super::filter::FilterArgs;
+use super::queue::{QueueArgs, status_of};
+use super::words::gaps;
+use crate::Globals;
+use crate::output::{Status, count, json, progress};
+use crate::target::{EmbeddedArgs, Target};
+
+/// Save dead letters, whole, as JSON Lines
+///
+/// They stay on the queue. The file holds their bodies, so only its owner can read it.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exits with 3 if some messages could not be seen.
+
+Examples:
+  backstop dlq export orders dead.jsonl
+  backstop dlq export orders - --class permanent | jq -r .body")]
+pub(crate) struct ExportArgs {
+    #[command(flatten)]
+    queue: QueueArgs,
+    /// A new file, or - for standard output
+    file: PathBuf,
+    #[command(flatten)]
+    filter: FilterArgs,
+}
+
+#[derive(Serialize)]
+struct Exported {
+    exported: u64,
+    file: PathBuf,
+    coverage: Coverage,
+}
+
+impl fmt::Display for Exported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Exported {} to {}", count(self.exported, "dead letter"), self.file.display())?;
+        f.write_str(&gaps(&self.coverage).unwrap_or_default())
+    }
+}
+
+pub(crate) async fn export(args: ExportArgs, globals: &Globals) -> Result<Status> {
+    let queue = args.queue.open(globals).await?;
+    let (filter, began, mut exported) = (Filter::from(args.filter), queue.now(), 0);
+    let mut file = (args.file != Path::new("-")).then(|| ExportWriter::create(&args.file)).transpose()?;
+    let mut out = BufWriter::new(std::io::stdout());
+    let bar = file.as_ref().map(|_| progress(Some(queue.info().depth.total())).with_message("exporting"));
+    let scan = queue.scan(|letter| {
+        bar.iter().for_each(|bar| bar.inc(1));
+        if filter.matches(&letter, began) {
+            exported += 1;
+            match &mut file {
+                Some(file) => file.write(letter)?,
+                None => writeln!(out, "{}", json(&Record::from(letter))?)?,
+            }
+        }
+        anyhow::Ok(ControlFlow::Continue(()))
+    });
+    let coverage = scan.await?;
+    drop(bar);
+    out.flush()?;
+    match &mut file {
+        Some(file) => file
+            .sync()
+            .map_err(Into::into)
+            .and_then(|()| globals.output.print(&Exported { exported, file: args.file, coverage }))?,
+        None => gaps(&coverage).iter().for_each(|gaps| eprintln!("{gaps}")),
+    }
+    Ok(status_of(&coverage))
+}
+
+/// Put an export on a dead-letter queue
+///
+/// The whole file is checked before anything is sent. Each message keeps its first id, its times and its
+/// context. An embedded queue is created if need be.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exits with 3 if some messages had no room for their context.
+
+Examples:
+  backstop dlq import orders dead.jsonl
+  backstop dlq import trial.db dead.jsonl")]
+pub(crate) struct ImportArgs {
+    #[command(flatten)]
+    queue: QueueArgs,
+    /// A file from `backstop dlq export`
+    file: PathBuf,
+    #[command(flatten)]
+    embedded: EmbeddedArgs,
+}
+
+#[derive(Serialize)]
+struct Done {
+    queue: String,
+    #[serde(flatten)]
+    counts: Imported,
+}
+
+impl fmt::Display for Done {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Imported { imported, without_context } = self.counts;
+        writeln!(f, "Imported {} into {}", count(imported, "dead letter"), printable(queue_name(&self.queue)))?;
+        if without_context > 0 {
+            writeln!(f, "Sent with no context, for lack of room: {without_context}")?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) async fn import(args: ImportArgs, globals: &Globals) -> Result<Status> {
+    // A mistyped name should not leave a new queue behind.
+    ExportReader::open(&args.file)?;
+    let target = Target::open_or_create(&args.queue.queue, &args.embedded, &globals.aws).await?;
+    let queue = args.queue.within(&target).await?;
+    let bar = progress(Some(0)).with_message("importing");
+    let imported = queue.import(&args.file, |sent, total| {
+        bar.set_length(total);
+        bar.set_position(sent);
+    });
+    let counts = imported.await;
+    drop(bar);
+    if let Err(error) = &counts
+        && queue.stop().is_requested()
+    {
+        eprintln!("{error}");
+        return Ok(Status::Interrupted);
+    }
+    let counts = counts?;
+    globals.output.print(&Done { queue: queue.address(), counts })?;
+    Ok(if counts.without_context == 0 { Status::Done } else { Status::NeedsAttention })
+}

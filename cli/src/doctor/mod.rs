@@ -1,0 +1,121 @@
+//! `backstop doctor`: names each setting that loses or wrongly parks messages.
+
+mod facts;
+mod function_checks;
+mod queue_checks;
+mod retries;
+
+use std::fmt;
+
+use anyhow::Result;
+use backstop_engine::text::printable;
+use backstop_host::Source;
+use serde::Serialize;
+
+use self::facts::Facts;
+use crate::Globals;
+use crate::output::{Status, count};
+use crate::target::{QUEUE_HELP, Target};
+
+/// Find the settings that lose or wrongly park messages
+///
+/// It reads the queue, its dead-letter queue, its mappings, their functions and the alarms, and changes nothing.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exits with 3 if it finds a problem or a warning, or could not read something.
+
+Examples:
+  backstop doctor orders
+  backstop doctor orders.fifo --policy rules.toml --error-type LedgerClosed")]
+pub(crate) struct Args {
+    #[arg(help = QUEUE_HELP)]
+    queue: String,
+    /// The policy to hold against maxReceiveCount [default: the function's, if it is in S3, or else stock]
+    #[arg(long)]
+    policy: Option<Source>,
+    /// Also ask the policy how long it retries this type of error; may be repeated
+    #[arg(long, value_name = "TYPE")]
+    error_type: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Level {
+    /// Messages are lost or wrongly parked in ordinary use.
+    Problem,
+    /// That happens under stress, or would go unnoticed.
+    Warning,
+    Note,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize)]
+struct Finding {
+    level: Level,
+    check: &'static str,
+    found: String,
+    cure: String,
+}
+
+/// Something that could not be read, and so was not checked.
+#[derive(Debug, Serialize)]
+struct Unread {
+    what: String,
+    why: String,
+}
+
+#[derive(Default, Serialize)]
+struct Diagnosis {
+    queue: String,
+    findings: Vec<Finding>,
+    unread: Vec<Unread>,
+}
+
+impl Diagnosis {
+    fn add(&mut self, level: Level, check: &'static str, found: impl Into<String>, cure: impl Into<String>) {
+        let finding = Finding { level, check, found: found.into(), cure: cure.into() };
+        if !self.findings.contains(&finding) {
+            self.findings.push(finding);
+        }
+    }
+
+    /// The answer, or None with a record of why there is none.
+    fn read<T>(&mut self, what: impl Into<String>, answer: Result<T, impl fmt::Display>) -> Option<T> {
+        answer.map_err(|why| self.unread.push(Unread { what: what.into(), why: format!("{why:#}") })).ok()
+    }
+
+    fn number_of(&self, level: Level) -> u64 {
+        self.findings.iter().filter(|finding| finding.level == level).count() as u64
+    }
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Finding { level, check, found, cure } in &self.findings {
+            writeln!(f, "{level:?} ({check}): {}\n  Cure: {}\n", printable(found), printable(cure))?;
+        }
+        for Unread { what, why } in &self.unread {
+            writeln!(f, "Not read: {}\n  {}\n", printable(what), printable(why))?;
+        }
+        let (problems, warnings) = (self.number_of(Level::Problem), self.number_of(Level::Warning));
+        write!(f, "{}: {}, {}", printable(&self.queue), count(problems, "problem"), count(warnings, "warning"))?;
+        if !self.unread.is_empty() {
+            write!(f, ", {} not read", count(self.unread.len() as u64, "thing"))?;
+        }
+        Ok(())
+    }
+}
+
+pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
+    let target = Target::open(&args.queue, &globals.aws).await?;
+    let aws = target.regional(&globals.aws).await;
+    let mut diagnosis = Diagnosis { queue: args.queue.clone(), ..Diagnosis::default() };
+    let facts = Facts::gather(&target, &aws, &mut diagnosis).await?;
+    queue_checks::check(&facts, &mut diagnosis);
+    function_checks::check(&facts, &mut diagnosis);
+    retries::check(&facts, &args, &aws, &mut diagnosis).await?;
+
+    diagnosis.findings.sort_by_key(|finding| finding.level);
+    globals.output.print(&diagnosis)?;
+    let sound = diagnosis.unread.is_empty() && diagnosis.findings.iter().all(|finding| finding.level == Level::Note);
+    Ok(if sound { Status::Done } else { Status::NeedsAttention })
+}
