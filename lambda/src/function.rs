@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use backstop_engine::{IdempotencyKey, Settings, Timestamp, Vars};
-use backstop_queue::{DriverBuilder, Handler};
+use backstop_queue::Handler;
 use bytes::Bytes;
 use lambda_runtime::{Diagnostic, LambdaEvent, LambdaInvocation, Runtime, service_fn};
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use tracing::Instrument;
 use tracing::level_filters::LevelFilter;
 
 use crate::adapter::{Adapter, Event, Invocation, InvokeError};
+use crate::threads::Threads;
 use crate::{Error, HandlerError, Input, logging, typed};
 
 const RUNTIME_VARIABLES: [&str; 4] = [
@@ -83,7 +84,10 @@ impl Function {
         }
         let vars = Vars::from_env();
         logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
-        let adapter = Arc::new(Adapter::from_vars(self.settings, &vars, DriverBuilder::own_threads)?);
+        let no_threads = |error: std::io::Error| Error::Runtime(error.into());
+        let threads = Threads::start(std::env::var_os("AWS_LAMBDA_MAX_CONCURRENCY").is_none()).map_err(no_threads)?;
+        let adapter =
+            Arc::new(Adapter::from_vars(self.settings, &vars, |driver| driver.lane_threads(threads.clone()))?);
 
         // The runtime would parse the event into owned values, slowly and with no word on what an
         // SQS event is. So its bytes go around the runtime's parser, by request id.
@@ -112,7 +116,8 @@ impl Function {
             }
             .instrument(span)
         });
-        Runtime::new(serve).layer(set_aside).run_concurrent().await.map_err(Error::Runtime)
+        let runtime = Runtime::new(serve).layer(set_aside).run_concurrent();
+        threads.serve(runtime).await.map_err(no_threads)?.map_err(Error::Runtime)
     }
 }
 

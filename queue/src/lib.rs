@@ -18,7 +18,7 @@ pub use aws::Aws;
 pub use broker::{Broker, Entries, Hide, Receive};
 pub use bulk::Bulk;
 pub use clock::Clock;
-pub use driver::{Allowance, DECISION_TARGET, Driver, DriverBuilder, Report, panic_failure};
+pub use driver::{Allowance, DECISION_TARGET, Driver, DriverBuilder, LaneThreads, Report, panic_failure};
 pub use embedded::{Embedded, QueueOptions};
 pub use error::{Error, Result, within};
 pub use handler::Handler;

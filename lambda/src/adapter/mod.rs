@@ -90,7 +90,7 @@ impl Adapter {
     pub fn from_vars(
         mut settings: Settings,
         vars: &Vars,
-        finish: fn(DriverBuilder) -> DriverBuilder,
+        finish: impl FnOnce(DriverBuilder) -> DriverBuilder,
     ) -> Result<Self, Error> {
         if settings.consumer_version.is_empty() {
             let lambda = |name| std::env::var(name).unwrap_or_default();

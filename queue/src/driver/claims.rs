@@ -45,7 +45,8 @@ impl Run {
 
     async fn claim(&self, message: &Message, key: &IdempotencyKey) -> Result<Claim, Ending> {
         let key = store_key(message, key).map_err(Ending::Failed)?;
-        let token = format!("claimed {:032x}", self.parts.seeds.lock().u128(..));
+        // Instances restored from one snapshot share their random numbers, so the time goes in too.
+        let token = format!("claimed {} {:032x}", self.parts.clock.now(), self.parts.seeds.lock().u128(..));
         let claiming = async { self.store()?.put_new(&key, &token, self.claim_expiry(), self.parts.clock.now()).await };
         match within(self.call_limit(), "the state store", claiming).await {
             Ok(Some(entry)) if entry.value == DONE => Err(Ending::Duplicate),

@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use backstop_engine::{Ending, Failure, Job, Ruling, Stage, Timestamp};
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
@@ -22,6 +23,12 @@ use crate::{Bulk, Hide};
 
 /// A lane that has neither ended nor waited by now is taken to be blocking its thread.
 const BLOCKING_AFTER: Duration = Duration::from_millis(5);
+
+/// Runs lanes where they cannot block the driver or each other.
+pub trait LaneThreads: Send + Sync {
+    /// Starts a lane and returns at once. `first` says that its batch has no other lane running.
+    fn run(&self, lane: BoxFuture<'static, ()>, first: bool);
+}
 
 impl Run {
     /// Runs jobs until none can run, or time is up.
@@ -41,7 +48,7 @@ impl Run {
                 break;
             }
             let mut wait = clock.until(renew_at.map_or(self.times.lanes_gone, |at| at.min(self.times.lanes_gone)));
-            if self.parts.own_threads && has_jobs && free > 0 {
+            if self.parts.lane_threads.is_some() && has_jobs && free > 0 {
                 wait = wait.min(BLOCKING_AFTER);
             }
             let woken = timeout(wait, self.lane_event.notified()).await.is_ok();
@@ -89,14 +96,12 @@ impl Run {
     }
 
     fn add_lane(self: &Arc<Self>, lanes: &mut JoinSet<()>) {
-        self.lanes.fetch_add(1, SeqCst);
+        let first = self.lanes.fetch_add(1, SeqCst) == 0;
         let lane = Lane(self.clone());
         let work = async move { lane.0.run_lane().await }.in_current_span();
-        if self.parts.own_threads {
-            let runtime = tokio::runtime::Handle::current();
-            lanes.spawn_blocking(move || runtime.block_on(work));
-        } else {
-            lanes.spawn(work);
+        match &self.parts.lane_threads {
+            Some(threads) => threads.run(Box::pin(work), first),
+            None => drop(lanes.spawn(work)),
         }
     }
 

@@ -18,7 +18,7 @@ use backstop_engine::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::lanes::panic_failure;
+pub use self::lanes::{LaneThreads, panic_failure};
 pub use self::log::DECISION_TARGET;
 use self::queue_state::QueueState;
 use crate::{Broker, Bulk, Clock, Handler, Result, Store};
@@ -76,7 +76,7 @@ struct Parts {
     settings: Arc<Settings>,
     clock: Clock,
     store: Option<Arc<dyn Store>>,
-    own_threads: bool,
+    lane_threads: Option<Arc<dyn LaneThreads>>,
     seeds: Mutex<fastrand::Rng>,
     queues: Mutex<HashMap<Arc<str>, Arc<QueueState>>>,
     winding_down: AtomicBool,
@@ -103,9 +103,9 @@ impl DriverBuilder {
         Self(Parts { seeds: Mutex::new(fastrand::Rng::with_seed(seed)), ..self.0 })
     }
 
-    /// Runs each concurrent handler on a thread of its own, so that one which blocks stops no other.
-    pub fn own_threads(self) -> Self {
-        Self(Parts { own_threads: true, ..self.0 })
+    /// Runs handlers on these threads instead of as tasks, so that one which blocks stops no other.
+    pub fn lane_threads(self, threads: Arc<dyn LaneThreads>) -> Self {
+        Self(Parts { lane_threads: Some(threads), ..self.0 })
     }
 
     /// Overrides the `concurrency` of the settings that it has, for a handler that is one process.
@@ -129,7 +129,7 @@ impl Driver {
             settings: Arc::default(),
             clock: Clock::default(),
             store: None,
-            own_threads: false,
+            lane_threads: None,
             seeds: Mutex::default(),
             queues: Mutex::default(),
             winding_down: AtomicBool::new(false),

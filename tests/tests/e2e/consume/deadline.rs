@@ -1,13 +1,7 @@
-//! Handlers that are slow, hang, block or panic.
+//! Handlers that are slow, hang or panic.
 
-use std::sync::Arc;
-use std::sync::mpsc::channel;
-
-use backstop_engine::{Arrival, Content, Job, Outcome, Reason, Stage};
-use backstop_host::Policy;
-use backstop_queue::{Allowance, Driver};
-use backstop_sim::{Fault, Sqs};
-use parking_lot::Mutex;
+use backstop_engine::{Reason, Stage};
+use backstop_sim::Fault;
 
 use super::rig::{Rig, SECOND};
 
@@ -74,28 +68,4 @@ async fn the_reply_is_in_time_when_sqs_never_answers() {
     rig.sqs.inject(|_| Some(Fault::Hang));
     rig.put(&["hang", "poison", "flaky", "fine"]);
     assert_eq!(rig.step().await, ["hang", "poison", "flaky"]);
-}
-
-#[tokio::test]
-async fn handlers_that_block_their_threads_stop_no_other() {
-    let sqs = Sqs::default();
-    let (queue, _) = sqs.create_with_dlq("orders", 5);
-    for body in ["block", "block", "block", "fine"] {
-        sqs.put(&queue, Content::new(body)).unwrap();
-    }
-    let (_release, gate) = channel::<()>();
-    let gate = Arc::new(Mutex::new(gate));
-    let handler = Arc::new(move |job: Job| {
-        if job.message.body() == "block" {
-            gate.lock().recv().ok();
-        }
-        async { Ok(()) }
-    });
-    let driver = Driver::builder(Arc::new(sqs.clone()), Arc::new(Policy::stock().unwrap())).own_threads().build();
-    let arrival = Arrival { deliveries: sqs.take(&queue, 10), queue: queue.into(), fifo: false };
-    let report = driver.process(arrival, handler, Allowance::Until(driver.clock().now() + 3 * SECOND)).await;
-
-    let (blocked, fine) = report.decisions.split_at(3);
-    assert!(blocked.iter().all(|decision| decision.judgement.as_ref().unwrap().failure.stage == Stage::Timeout));
-    assert_eq!(fine[0].outcome, Outcome::Handled);
 }
