@@ -4,3 +4,4 @@ mod consume;
 mod harness;
 mod simulated;
 mod wrapper;
+mod policy_build;
