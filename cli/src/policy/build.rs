@@ -13,6 +13,7 @@ use backstop_rules::{CompileError, MAX_FILE_BYTES};
 use serde::Serialize;
 
 use super::build_code::{self, World};
+use super::test::read_cases;
 use crate::Globals;
 use crate::output::{Status, count};
 
@@ -22,15 +23,20 @@ use crate::output::{Status, count};
 /// makes it, is built with its language's tools. The result is tried before it is written.
 #[derive(clap::Args)]
 #[command(after_help = "\
+Exits with 3 if a case fails.
+
 Examples:
   backstop policy build rules.toml -o policy.wasm
-  backstop policy build my-policy")]
+  backstop policy build my-policy --cases my-policy/cases.toml")]
 pub(crate) struct Args {
     /// A rules file in TOML, or a project's folder
     source: PathBuf,
     /// Where to write it [default: beside the rules as .wasm, or policy.wasm in the project]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Write the policy only if it passes these cases, as `policy test` runs them
+    #[arg(long, value_name = "FILE")]
+    cases: Option<PathBuf>,
     /// What a JavaScript or Python project exports
     #[arg(long, value_enum, default_value_t)]
     world: World,
@@ -59,10 +65,15 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Status> {
         bail!("build to a file, then upload it with `backstop policy publish`");
     }
 
+    let cases = args.cases.as_deref().map(read_cases).transpose()?;
     let wasm = if is_project { build_code::build(&args.source, args.world)? } else { from_rules(&args.source)? };
     let policy = Policy::load(&wasm).context("Backstop would refuse this policy")?;
     if policy.classifies() {
         policy.try_out().context("Backstop would refuse this policy")?;
+    }
+    if let Some(report) = cases.map(|cases| cases.run(&policy)).filter(|report| !report.passed()) {
+        globals.output.print(&report)?;
+        return Ok(Status::NeedsAttention);
     }
     replace_file(&output, &wasm).with_context(|| format!("cannot write {}", output.display()))?;
 

@@ -61,7 +61,7 @@ impl<'a> Facts<'a> {
         match fact {
             Fact::Stage => failure.is_some_and(|failure| passes(spelling(&STAGES, failure.stage))),
             Fact::StatedClass => failure.and_then(|f| f.stated_class).is_some_and(|c| passes(spelling(&CLASSES, c))),
-            Fact::ErrorType => signals.is_some_and(|signals| signals.types().flat_map(type_names).any(passes)),
+            Fact::ErrorType => failure.is_some_and(|failure| failure.types().flat_map(type_names).any(passes)),
             Fact::Status => signals.is_some_and(|signals| signals.any_status(passes)),
             Fact::Code => signals.is_some_and(|signals| signals.any_code(passes)),
             Fact::ErrorText => failure.is_some_and(|failure| failure.texts().any(passes)),

@@ -2,6 +2,6 @@
 
 mod consume;
 mod harness;
+mod policy_build;
 mod simulated;
 mod wrapper;
-mod policy_build;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use backstop_engine::{Action, Case, Content, Delivery, Failure, History, Message};
-use backstop_host::{Cases, Policy};
+use backstop_host::Policy;
 use backstop_tests::{backstop, no_aws, repository};
 use serde_json::{Value, json};
 use tempfile::{TempDir, tempdir};
@@ -96,6 +96,12 @@ fn a_mistake_is_shown_with_its_line_and_leaves_the_last_build() {
         let error = fails(&mut policy(folder.path(), arguments));
         assert!(error.contains(cure), "{error}");
     }
+
+    write("rules.toml", b"name = 'stock'");
+    write("cases.toml", b"[[case]]\nname = 'a'\nerror-type = 'TimeoutError'\nexpect = { action = 'park' }");
+    let with_a_failing_case =
+        policy(folder.path(), &["build", "rules.toml", "--cases", "cases.toml"]).output().unwrap();
+    assert_eq!(with_a_failing_case.status.code(), Some(3));
     assert_eq!(fs::read(folder.path().join("rules.wasm")).unwrap(), b"the last build");
 }
 
@@ -106,49 +112,39 @@ fn project(language: &str) -> TempDir {
     folder
 }
 
-/// A folder that keeps a toolchain's downloads and builds between runs.
-fn cache(name: &str) -> PathBuf {
-    let folder = repository().join("target/tools/policies").join(name);
-    fs::create_dir_all(&folder).unwrap();
-    folder
-}
-
-fn passes_its_cases(project: &Path) {
-    let policy = Policy::from_file(project.join("policy.wasm")).unwrap();
-    assert!(policy.info().name.starts_with("my-policy-"), "{policy:?}");
-    Cases::from_file(project.join("cases.toml")).unwrap().run(&policy).assert_passed();
+/// Builds a project and runs its cases in one step: a debug build is slow to compile an interpreter.
+fn build(project: &TempDir) -> Command {
+    policy(project.path(), &["build", ".", "--cases", "cases.toml"])
 }
 
 #[test]
 fn a_new_rust_project_passes_its_tests_and_builds() {
-    let (project, target) = (project("rust"), cache("rust"));
-    // One toolchain and one profile for both steps, so that the SDK's macros are compiled once.
+    let project = project("rust");
+    // One toolchain and one profile for every step, and between runs, so that the SDK's macros are compiled once.
+    let target = repository().join("target/tools/rust-policy");
     let cargo = PathBuf::from(std::env::var_os("BACKSTOP_WASM_CARGO").expect("scripts/test sets BACKSTOP_WASM_CARGO"));
     let path = format!("{}:{}", cargo.parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut test = Command::new(cargo);
+    let mut test = Command::new(&cargo);
     test.args(["test", "--release"]).current_dir(&project).env("PATH", path).env("CARGO_TARGET_DIR", &target);
     assert!(succeeds(&mut test).contains("4 passed"));
 
-    succeeds(policy(project.path(), &["build", "."]).env("CARGO_TARGET_DIR", &target));
-    passes_its_cases(project.path());
+    let mut build = build(&project);
+    build.env("BACKSTOP_WASM_CARGO", cargo).env("CARGO_TARGET_DIR", &target);
+    assert!(succeeds(&mut build).contains(": my-policy-"));
+
+    let source = project.path().join("src/lib.rs");
+    fs::write(&source, fs::read_to_string(&source).unwrap().replace("        None\n", "        panic!()\n")).unwrap();
+    assert!(fails(&mut build).contains("Backstop would refuse this policy"));
 }
 
 #[test]
 fn a_new_javascript_project_passes_its_tests_and_builds() {
     let project = project("javascript");
     succeeds(Command::new("npm").arg("test").current_dir(&project));
-    succeeds(&mut policy(project.path(), &["build", "."]));
-    passes_its_cases(project.path());
-
-    let source = project.path().join("policy.mjs");
-    let throwing = fs::read_to_string(&source).unwrap().replace("return undefined;", "throw new Error();");
-    fs::write(source, throwing).unwrap();
-    assert!(fails(&mut policy(project.path(), &["build", "."])).contains("Backstop would refuse this policy"));
+    assert!(succeeds(build(&project).env("npm_config_prefer_offline", "true")).contains(": my-policy-"));
 }
 
 #[test]
 fn a_new_python_project_builds() {
-    let project = project("python");
-    succeeds(&mut policy(project.path(), &["build", "."]));
-    passes_its_cases(project.path());
+    assert!(succeeds(&mut build(&project("python"))).contains(": my-policy-"));
 }

@@ -1,47 +1,31 @@
-//! Reads types, codes, statuses and waits out of an error's text.
+//! Reads codes, statuses and waits out of an error's text.
 //!
 //! Most runtimes report only a type and a message, so the rest has to be found in the words.
 
 mod codes;
 mod retry_after;
 mod status;
-mod traceback;
 pub(crate) mod words;
 
 use std::cell::OnceCell;
 
 use backstop_policy::{Failure, Millis, type_names};
 
-use traceback::Traceback;
 use words::Word;
-
-/// The type that Backstop reports for a command that failed. Its message is the end of stderr.
-const COMMAND_FAILED: &str = "ExitStatus";
 
 pub(crate) struct Signals<'a> {
     failure: &'a Failure,
-    /// The failure's message, or the traceback within it.
-    own: Traceback<'a>,
     own_words: OnceCell<Vec<Word<'a>>>,
     cause_words: OnceCell<Vec<Word<'a>>>,
 }
 
 impl<'a> Signals<'a> {
     pub(crate) fn of(failure: &'a Failure) -> Self {
-        let own = if failure.error_type == COMMAND_FAILED {
-            Traceback::find(&failure.message)
-        } else {
-            Traceback { types: Vec::new(), text: &failure.message }
-        };
-        Self { failure, own, own_words: OnceCell::new(), cause_words: OnceCell::new() }
+        Self { failure, own_words: OnceCell::new(), cause_words: OnceCell::new() }
     }
 
     pub(crate) fn failure(&self) -> &'a Failure {
         self.failure
-    }
-
-    pub(crate) fn types(&self) -> impl Iterator<Item = &str> {
-        self.failure.types().chain(self.own.types.iter().copied())
     }
 
     /// Offers each code until one passes. Many SDKs name the type after the code, so bare types count.
@@ -50,7 +34,7 @@ impl<'a> Signals<'a> {
             Some(code) => passes(code),
             None => codes::any(self.own_words(), passes),
         };
-        own || self.types().filter_map(|name| type_names(name).last()).any(&mut *passes)
+        own || self.failure.types().filter_map(|name| type_names(name).last()).any(&mut *passes)
             || codes::any(self.cause_words(), passes)
     }
 
@@ -69,7 +53,7 @@ impl<'a> Signals<'a> {
     /// The types, code and messages as plain words. An empty word stands where no phrase may cross.
     pub(crate) fn prose(&self) -> Vec<&str> {
         let mut prose = Vec::with_capacity(16 + 2 * self.own_words().len());
-        for name in self.types().chain(self.failure.code.as_deref()) {
+        for name in self.failure.types().chain(self.failure.code.as_deref()) {
             words::split_name(name, &mut prose);
             prose.push("");
         }
@@ -93,7 +77,7 @@ impl<'a> Signals<'a> {
     }
 
     fn own_words(&self) -> &[Word<'a>] {
-        self.own_words.get_or_init(|| words::of([self.own.text]))
+        self.own_words.get_or_init(|| words::of([self.failure.message.as_str()]))
     }
 
     fn cause_words(&self) -> &[Word<'a>] {

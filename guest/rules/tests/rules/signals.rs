@@ -77,17 +77,13 @@ fn phrases_pass_over_the_users_data() {
 }
 
 #[test]
-fn a_commands_traceback_gives_its_type() {
-    for stderr in [
-        "Traceback (most recent call last):\n  File \"h.py\", line 1, in f\n    raise X\nbilling.Closed: March\n",
-        "/h.js:1\nthrow new X()\n^\n\nLedgerClosed [E1]: March\n    at main (/h.js:1:7)\n\nNode.js v22.1.0",
-        "Exception in thread \"main\" java.lang.RuntimeException: x\n\tat A.b\nCaused by: a.LedgerClosed: March",
-        "h.rb:1:in 'main': March (LedgerClosed)",
-        "LedgerClosed: March",
-    ] {
-        assert!(matches("error-type = ['Closed', 'LedgerClosed']", &Case::new("ExitStatus", stderr)), "{stderr}");
+fn phrases_pass_over_stack_frames() {
+    for text in
+        ["Traceback:\n  File \"h.py\", line 1, in f\n    f()  # timed out\nOops", "Oops\n    at timedOut (h.js:1)"]
+    {
+        assert!(!matches("error-phrase = 'timed out'", &error(text)), "{text}");
+        assert!(matches("error-phrase = 'oops'", &error(text)), "{text}");
     }
-    assert!(!matches("error-type = 'LedgerClosed'", &Case::new("ExitStatus", "not LedgerClosed: March")));
 }
 
 #[test]
@@ -150,8 +146,7 @@ fn no_text_makes_the_rules_panic() {
     let rules = rules("[[rule]]\nname = 'it'\nerror-type = '*é?x*'\nclass = 'unknown'");
     let mut random = fastrand::Rng::with_seed(11);
     let mut text = || (0..random.usize(..14)).map(|_| PIECES[random.usize(..PIECES.len())]).collect::<String>();
-    for round in 0..10_000 {
-        let error_type = if round % 2 == 0 { "ExitStatus".into() } else { text() };
-        assert!(!verdict(&rules, &Case::new(&error_type, &text()).cause(&text(), &text())).rule.is_empty());
+    for _ in 0..10_000 {
+        assert!(!verdict(&rules, &Case::new(&text(), &text()).cause(&text(), &text())).rule.is_empty());
     }
 }

@@ -19,7 +19,7 @@ fn labelled_errors_meet_the_bar() {
 
 #[test]
 fn wrong_labels_miss_the_bar() {
-    for (error_type, expected) in [("KeyError", "transient"), ("TimeoutError", "permanent")] {
+    for (error_type, expected) in [("ValidationError", "transient"), ("TimeoutError", "permanent")] {
         let file =
             format!(r#"{{"errors": [{{"errorType": "{error_type}", "errorMessage": "", "expected": "{expected}"}}]}}"#);
         assert!(!Score::of(&file).unwrap().meets_the_bar());
@@ -33,7 +33,7 @@ fn each_class_has_its_schedule() {
     let throttled = waits(&stock, error("Rate exceeded"));
     assert_eq!((&throttled[..3], throttled.last(), throttled.len()), (&[10, 20, 40][..], Some(&1800), 19));
     assert_eq!(waits(&stock, error("?")), [5, 20]);
-    assert!(waits(&stock, Case::new("KeyError", "'id'")).is_empty());
+    assert!(waits(&stock, Case::new("ValidationError", "no id")).is_empty());
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn stages_codes_and_stated_classes_outrank_the_text() {
         (error("invalid").stage(Stage::Timeout), Class::Transient),
         (error("invalid").stage(Stage::Store), Class::Transient),
         (Case::new("panic", "boom").stage(Stage::Crash), Class::Unknown),
-        (Case::new("panic", "called `Option::unwrap()` on a `None` value").stage(Stage::Crash), Class::Permanent),
+        (Case::new("panic", "read ECONNRESET").stage(Stage::Crash), Class::Transient),
         (error("invalid").code("ThrottlingException").status(400), Class::Throttled),
         (error("invalid").code("ExpiredToken").status(400), Class::Unknown),
         (error("invalid").status(503), Class::Transient),
@@ -94,6 +94,14 @@ fn blips_get_a_quick_retry_and_contention_is_no_outage() {
         let verdict = verdict(&stock, &error(text));
         assert_eq!((verdict.action == Action::RetryNow, verdict.sign_of_outage), (is_quick, sign_of_outage), "{text}");
     }
+}
+
+#[test]
+fn a_failed_condition_is_parked_after_one_quick_retry() {
+    let mut case = Case::new("ConditionalCheckFailedException", "");
+    assert_eq!(verdict(&rules(""), &case).action, Action::RetryNow);
+    case.history.quick_retries = 1;
+    assert_eq!(verdict(&rules(""), &case).action, Action::Park);
 }
 
 #[test]
