@@ -50,7 +50,7 @@ Parameters:
     Type: String
     Default: ""
     AllowedPattern: "[0-9]*"
-    Description: Left empty, 10 on a standard queue and 30 on FIFO, where Backstop cannot retry past it
+    Description: Left empty, 20 on a standard queue, which is the most attempts that the stock policy makes, and 30 on FIFO, where Backstop cannot retry past it
   KmsKeyArn:
     Type: String
     Default: ""
@@ -165,7 +165,7 @@ Resources:
       KmsMasterKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
       RedrivePolicy:
         deadLetterTargetArn: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.Arn, !Ref ExistingDeadLetterQueueArn]
-        maxReceiveCount: !If [DefaultReceives, !If [IsFifo, 30, 10], !Ref MaxReceiveCount]
+        maxReceiveCount: !If [DefaultReceives, !If [IsFifo, 30, 20], !Ref MaxReceiveCount]
 
   PolicyBucket:
     Type: AWS::S3::Bucket
@@ -361,37 +361,20 @@ Resources:
       Threshold: 0
       TreatMissingData: ignore
 
-  # From the depth, because what SQS moves by itself does not count as sent.
+  # What SQS moves by itself does not count as sent, so only the alarm above sees it.
   ArrivalsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub "${AWS::StackName}-arrival-rate"
       AlarmDescription: Dead letters are arriving quickly. Run backstop dlq summary
       AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
-      Metrics:
-        - {Id: arrivals, Expression: "DIFF(visible + hidden)", ReturnData: true}
-        - Id: visible
-          ReturnData: false
-          MetricStat:
-            Stat: Average
-            Period: 300
-            Metric:
-              Namespace: AWS/SQS
-              MetricName: ApproximateNumberOfMessagesVisible
-              Dimensions:
-                - Name: QueueName
-                  Value: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.QueueName, !Select [5, !Split [":", !Ref ExistingDeadLetterQueueArn]]]
-        - Id: hidden
-          ReturnData: false
-          MetricStat:
-            Stat: Average
-            Period: 300
-            Metric:
-              Namespace: AWS/SQS
-              MetricName: ApproximateNumberOfMessagesNotVisible
-              Dimensions:
-                - Name: QueueName
-                  Value: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.QueueName, !Select [5, !Split [":", !Ref ExistingDeadLetterQueueArn]]]
+      Namespace: AWS/SQS
+      MetricName: NumberOfMessagesSent
+      Dimensions:
+        - Name: QueueName
+          Value: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.QueueName, !Select [5, !Split [":", !Ref ExistingDeadLetterQueueArn]]]
+      Statistic: Sum
+      Period: 300
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanThreshold
       Threshold: !Ref ArrivalRateAlarm

@@ -1,13 +1,12 @@
 //! The functions that are compared, each with queues of its own.
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use backstop_engine::{Delivery, Outgoing};
 use backstop_sim::{QueueSpec, Sqs};
-use backstop_tests::{Front, Function, Mapping, command, example};
+use backstop_tests::{Front, Function, Language, Mapping, command, example};
 use tempfile::TempDir;
 
 use crate::Bench;
@@ -42,27 +41,20 @@ impl Side {
         [first].into_iter().chain(sides.iter().map(|side| side.name())).collect()
     }
 
-    /// Its command, run by `wrapper` if there is one.
+    /// Its command. Python and Node are run by `wrapper` if there is one.
     pub(crate) fn command(self, bench: &Bench, stage: &Stage, wrapper: Option<&Path>) -> Command {
-        let peer = |path: &str| bench.peers.join(path).into_os_string();
-        let (line, folder, module): (Vec<OsString>, _, _) = match self {
-            Self::Backstop => (vec![example("scripted").into()], "", ""),
-            Self::Bare => (vec![peer("bare/release/bare")], "", ""),
-            Self::Python(module) => {
-                let line = vec![peer("venv/bin/python"), "-m".into(), "awslambdaric".into(), handler(module)];
-                (line, "python", module)
-            }
-            Self::Node(module) => {
-                (vec![peer("node22/bin/node"), peer("node/node_modules/aws-lambda-ric/index.mjs")], "node", module)
-            }
+        let endpoint = stage.front.endpoint();
+        let managed = |language: Language, module: &str| {
+            let root = bench.peers.join(language.folder());
+            language.command(&bench.peers, &root, &format!("{module}.handler"), wrapper, endpoint)
         };
-        let line: Vec<OsString> = wrapper.map(Into::into).into_iter().chain(line).collect();
-        let mut command = command(&line[0], stage.front.endpoint());
+        let mut command = match self {
+            Self::Backstop => command(example("scripted"), endpoint),
+            Self::Bare => command(bench.peers.join("bare/release/bare"), endpoint),
+            Self::Python(module) => managed(Language::Python, module),
+            Self::Node(module) => managed(Language::Node, module),
+        };
         command
-            .args(&line[1..])
-            .current_dir(peer(folder))
-            .env("LAMBDA_TASK_ROOT", peer(folder))
-            .env("_HANDLER", handler(module))
             .env("DLQ_URL", stage.front.url(&stage.dlq))
             // A new sandbox has nothing cached.
             .envs(["HOME", "TMPDIR", "XDG_CACHE_HOME"].map(|name| (name, stage.folder.path())));
@@ -72,10 +64,6 @@ impl Side {
     pub(crate) fn start(self, bench: &Bench, stage: &Stage) -> Function {
         Function::start(&mut self.command(bench, stage, None))
     }
-}
-
-fn handler(module: &str) -> OsString {
-    format!("{module}.handler").into()
 }
 
 /// A queue with a dead-letter queue, five receives and a correct mapping, and an empty folder.

@@ -22,6 +22,14 @@ locals {
       period      = 60
       if_missing  = "ignore"
     })
+    # What SQS moves by itself does not count as sent, so only the alarm above sees it.
+    arrival-rate = merge(local.on_a_count, {
+      description = "Dead letters are arriving quickly. Run backstop dlq summary"
+      namespace   = "AWS/SQS"
+      metric      = "NumberOfMessagesSent"
+      dimensions  = tomap({ QueueName = local.dlq_name })
+      threshold   = var.arrival_rate_alarm
+    })
     oldest-age = merge(local.on_a_count, {
       description = "A message has waited too long on the queue. Run backstop status"
       namespace   = "AWS/SQS"
@@ -74,37 +82,4 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   comparison_operator = "GreaterThanThreshold"
   threshold           = each.value.threshold
   treat_missing_data  = each.value.if_missing
-}
-
-# From the depth, because what SQS moves by itself does not count as sent.
-resource "aws_cloudwatch_metric_alarm" "arrivals" {
-  alarm_name          = "${var.name}-arrival-rate"
-  alarm_description   = "Dead letters are arriving quickly. Run backstop dlq summary"
-  alarm_actions       = var.alarm_actions
-  evaluation_periods  = 1
-  comparison_operator = "GreaterThanThreshold"
-  threshold           = var.arrival_rate_alarm
-  treat_missing_data  = "notBreaching"
-
-  metric_query {
-    id          = "arrivals"
-    expression  = "DIFF(visible + hidden)"
-    return_data = true
-  }
-
-  dynamic "metric_query" {
-    for_each = { visible = "ApproximateNumberOfMessagesVisible", hidden = "ApproximateNumberOfMessagesNotVisible" }
-
-    content {
-      id = metric_query.key
-
-      metric {
-        namespace   = "AWS/SQS"
-        metric_name = metric_query.value
-        dimensions  = { QueueName = local.dlq_name }
-        stat        = "Average"
-        period      = 300
-      }
-    }
-  }
 }

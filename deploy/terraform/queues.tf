@@ -46,6 +46,6 @@ resource "aws_sqs_queue_redrive_policy" "this" {
   queue_url = local.queue_url
   redrive_policy = jsonencode({
     deadLetterTargetArn = local.dlq_arn
-    maxReceiveCount     = coalesce(var.max_receive_count, var.fifo ? 30 : 10)
+    maxReceiveCount     = coalesce(var.max_receive_count, var.fifo ? 30 : 20)
   })
 }

@@ -55,7 +55,7 @@ variable "fifo" {
 }
 
 variable "max_receive_count" {
-  description = "Left out, 10 on a standard queue and 30 on FIFO, where Backstop cannot retry past it."
+  description = "Left out, 20 on a standard queue, which is the most attempts that the stock policy makes, and 30 on FIFO, where Backstop cannot retry past it."
   type        = number
   default     = null
 }

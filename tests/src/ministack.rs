@@ -115,23 +115,9 @@ impl Ministack {
         files: &[(&str, &Path)],
         variables: &[(&str, &str)],
     ) -> Result<()> {
-        let zip = self.folder.path().join(format!("{name}.zip"));
-        let mut python = Command::new("python3");
-        python.args(["-c", ZIP]).arg(&zip);
-        for (name, path) in files {
-            python.arg(name).arg(path);
-        }
-        ensure!(python.status()?.success(), "cannot zip {files:?}");
-
         // Through S3, because the SDK's Base64 takes long in a debug build.
-        let s3 = aws_sdk_s3::config::Builder::from(&self.config())
-            .force_path_style(true)
-            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
-        let s3 = aws_sdk_s3::Client::from_conf(s3.build());
         let bucket = format!("code-{}", name.to_lowercase());
-        s3.create_bucket().bucket(&bucket).send().await?;
-        s3.put_object().bucket(&bucket).key("code.zip").body(std::fs::read(zip)?.into()).send().await?;
-
+        self.upload_zip(&bucket, "code.zip", files).await?;
         let variables = variables.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         aws_sdk_lambda::Client::new(&self.config())
             .create_function()
@@ -144,6 +130,25 @@ impl Ministack {
             .code(FunctionCode::builder().s3_bucket(bucket).s3_key("code.zip").build())
             .send()
             .await?;
+        Ok(())
+    }
+
+    /// Zips files, each with its name in the zip, into a bucket, which it creates.
+    pub async fn upload_zip(&self, bucket: &str, key: &str, files: &[(&str, &Path)]) -> Result<()> {
+        let zip = self.folder.path().join(format!("{bucket}-{key}"));
+        let mut python = Command::new("python3");
+        python.args(["-c", ZIP]).arg(&zip);
+        for (name, path) in files {
+            python.arg(name).arg(path);
+        }
+        ensure!(python.status()?.success(), "cannot zip {files:?}");
+
+        let s3 = aws_sdk_s3::config::Builder::from(&self.config())
+            .force_path_style(true)
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
+        let s3 = aws_sdk_s3::Client::from_conf(s3.build());
+        s3.create_bucket().bucket(bucket).send().await?;
+        s3.put_object().bucket(bucket).key(key).body(std::fs::read(zip)?.into()).send().await?;
         Ok(())
     }
 

@@ -6,6 +6,7 @@ mod embedded;
 mod memory;
 mod requests;
 mod warm;
+mod wrapper;
 
 use anyhow::Result;
 
@@ -25,4 +26,5 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "requests", about: "Backstop's AWS requests for one batch", run: requests::run },
     Suite { name: "memory", about: "resident memory, with the policy loaded", run: memory::run },
     Suite { name: "embedded", about: "the embedded queue, flushing to disk", run: embedded::run },
+    Suite { name: "wrapper", about: "what backstop-wrap adds to a plain handler", run: wrapper::run },
 ];

@@ -37,9 +37,9 @@ enum Language {
     Python,
 }
 
-/// Pairs each file of a project with the contents of a file under `guest/`.
+/// Pairs each file of a project with the contents of a file under `guest/`, through links that let this crate be packaged.
 macro_rules! files {
-    ($($file:literal <- $source:literal,)*) => { &[$(($file, include_str!(concat!("../../../guest/", $source))),)*] };
+    ($($file:literal <- $source:literal,)*) => { &[$(($file, include_str!(concat!("../../guest/", $source))),)*] };
 }
 
 type Files = &'static [(&'static str, &'static str)];

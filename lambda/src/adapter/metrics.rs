@@ -28,11 +28,8 @@ struct Unsent {
 
 impl Metrics {
     pub(super) fn from_vars(vars: &Vars) -> Result<Self, SettingError> {
-        let namespace = vars.text("BACKSTOP_METRICS_NAMESPACE").unwrap_or("Backstop");
-        Ok(Self {
-            namespace: vars.switch("BACKSTOP_METRICS")?.unwrap_or(true).then(|| namespace.into()),
-            ..Self::default()
-        })
+        let namespace = vars.parse("BACKSTOP_METRICS_NAMESPACE", namespace)?.unwrap_or_else(|| "Backstop".into());
+        Ok(Self { namespace: vars.switch("BACKSTOP_METRICS")?.unwrap_or(true).then_some(namespace), ..Self::default() })
     }
 
     pub(super) fn record(&self, queue: &Arc<str>, report: &Report, now: Timestamp) {
@@ -69,6 +66,15 @@ impl Metrics {
         // A closed log must not fail the batch.
         std::io::stdout().write_all(format!("{line}\n").as_bytes()).ok();
     }
+}
+
+/// CloudWatch would drop the metrics of any other namespace, and say nothing.
+fn namespace(text: &str) -> Result<String, String> {
+    let allowed = text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_/#: ".contains(c));
+    let usable = allowed && text.len() <= 255 && !text.starts_with("AWS/") && !text.starts_with(':');
+    usable
+        .then(|| text.into())
+        .ok_or_else(|| "use up to 255 letters, digits and . - _ / #, not starting with AWS/".into())
 }
 
 /// Everything but plain successes, and nothing that is zero.
