@@ -4,6 +4,7 @@ mod cold;
 mod cost;
 mod embedded;
 mod memory;
+mod redrive;
 mod requests;
 mod warm;
 mod wrapper;
@@ -27,4 +28,6 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "memory", about: "resident memory, with the policy loaded", run: memory::run },
     Suite { name: "embedded", about: "the embedded queue, flushing to disk", run: embedded::run },
     Suite { name: "wrapper", about: "what backstop-wrap adds to a plain handler", run: wrapper::run },
+    Suite { name: "redrive", about: "replaying dead letters, with 10 ms added to each SQS call", run: redrive::speed },
+    Suite { name: "backlog", about: "time and memory on a large dead-letter queue", run: redrive::backlog },
 ];

@@ -1,0 +1,104 @@
+//! Runs that are cut short.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::time::Duration;
+
+use backstop_dlq::{Ending, Error, Outcome, Plan};
+use backstop_sim::{Fault, Op};
+use tokio::time::timeout;
+
+use crate::rig::{Rig, by_error, redrive, sorted};
+
+/// Drops a run once the `nth` call of its kind has taken effect, as `kill -9` would.
+async fn kill_after(rig: &Rig, plan: &Plan, op: Op, nth: u32) {
+    let mut calls = 0;
+    rig.sqs.inject(move |call| {
+        calls += u32::from(call.op == op);
+        (call.op == op && calls == nth).then_some(Fault::HangAfter)
+    });
+    let (queue, journals) = (rig.open().await, rig.journals());
+    assert!(timeout(Duration::from_secs(15), queue.run(plan, &journals, |_| {})).await.is_err());
+    rig.sqs.heal();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_killed_run_resumes_with_nothing_lost_and_only_what_was_in_flight_repeated() {
+    for name in ["orders", "orders.fifo"] {
+        for (op, nth) in [Op::Receive, Op::Send, Op::Delete].into_iter().flat_map(|op| [(op, 1), (op, 9)]) {
+            let rig = Rig::new(name);
+            let kept = rig.park_many("k", 5, "KeyError");
+            let chosen = ["a", "b", "c"].map(|group| rig.park_many(group, 60, "Ledger")).concat();
+            let plan = Plan { filter: by_error("Ledger"), ..Plan::default() };
+            kill_after(&rig, &plan, op, nth).await;
+            let report = rig.run(&plan).await;
+
+            let case = format!("{name}, {op:?} {nth}");
+            assert_eq!((report.resumed, report.tally.replayed, rig.dead()), (true, 180, kept), "{case}");
+            assert_eq!(rig.journals().runs().unwrap().len(), 1, "{case}");
+            let mut replayed = rig.replayed();
+            let repeats = replayed.len() - 180;
+            assert!(repeats <= if op == Op::Send && name == "orders" { 10 } else { 0 }, "{case}: {repeats}");
+            if name == "orders.fifo" {
+                replayed.sort_by_key(|body| body.as_bytes()[0]);
+                assert_eq!(replayed, chosen, "{case}");
+            }
+            assert_eq!(HashSet::<String>::from_iter(replayed), HashSet::from_iter(chosen), "{case}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_sample_is_no_larger_and_a_torn_line_does_no_harm() {
+    let rig = Rig::new("orders");
+    rig.park_many("m", 100, "KeyError");
+    let plan = Plan { limit: Some(40), ..Plan::default() };
+    kill_after(&rig, &plan, Op::Delete, 3).await;
+    let run = rig.journals().runs().unwrap().remove(0);
+    let audit = || rig.journals().audit(&run, |_| Ok::<_, Error>(())).unwrap();
+    let mut file = std::fs::File::options().append(true).open(audit().journal).unwrap();
+    file.write_all(br#"{"event":"fate","at":"20"#).unwrap();
+    assert_eq!(audit().ending, None);
+
+    rig.run(&plan).await;
+    assert_eq!((rig.replayed().len(), rig.dead().len()), (40, 60));
+    assert_eq!((audit().ending, audit().sittings.len(), audit().tally.replayed), (Some(Ending::Finished), 2, 40));
+    assert!(!rig.run(&plan).await.resumed);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_send_deletes_nothing_and_a_refused_delete_is_finished_later() {
+    for op in [Op::Send, Op::Delete] {
+        let rig = Rig::new("orders");
+        let (all, plan) = (rig.park_many("m", 30, "KeyError"), redrive(|redrive| redrive.rate = None));
+        rig.sqs.fail(op, Fault::denied());
+        let failed = rig.open().await.run(&plan, &rig.journals(), |_| {}).await;
+        assert!(matches!(failed, Err(Error::CutShort { report, .. }) if report.ending == Ending::Failed));
+        assert_eq!(rig.sqs.depth(&rig.dlq).visible, 30);
+
+        rig.sqs.heal();
+        assert!(rig.run(&plan).await.resumed);
+        assert_eq!((sorted(rig.replayed()), rig.dead()), (sorted(all), vec![]));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stopped_run_leaves_nothing_hidden_and_a_live_one_is_not_joined() {
+    let rig = Rig::new("orders");
+    rig.park_many("m", 500, "KeyError");
+    let (queue, journals, plan) = (rig.open().await, rig.journals(), Plan::default());
+    let second = async {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        let refusal = rig.open().await.run(&plan, &journals, |_| {}).await.err();
+        queue.stop().request();
+        refusal
+    };
+    let mut replays = 0;
+    let first =
+        queue.run(&plan, &journals, |fate| replays += u64::from(matches!(fate.outcome, Outcome::Replayed { .. })));
+    let (first, refusal) = tokio::join!(first, second);
+    assert!(refusal.unwrap().to_string().contains("another process"));
+    assert_eq!(first.unwrap().ending, Ending::Interrupted);
+    assert_eq!((rig.sqs.depth(&rig.dlq).visible, rig.replayed().len() as u64), (500 - replays, replays));
+    assert!((90..120).contains(&replays), "{replays}");
+}
