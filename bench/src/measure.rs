@@ -17,12 +17,18 @@ pub(crate) fn cpu_time(pid: u32) -> Result<Duration> {
 
 /// The resident bytes of a process and its descendants.
 pub(crate) fn resident(pid: u32) -> Result<u64> {
-    let of_one = |pid| {
-        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("the process has ended")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
-    };
-    family(pid)?.into_iter().map(of_one).sum()
+    family(pid)?.into_iter().map(|pid| status_bytes(pid, "VmRSS:")).sum()
+}
+
+/// The most bytes that one process has had resident.
+pub(crate) fn peak_resident(pid: u32) -> Result<u64> {
+    status_bytes(pid, "VmHWM:")
+}
+
+fn status_bytes(pid: u32, field: &str) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field)).context("the process has ended")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<u64>()? * 1024)
 }
 
 fn family(pid: u32) -> Result<Vec<u32>> {

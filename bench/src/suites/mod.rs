@@ -4,8 +4,10 @@ mod cold;
 mod cost;
 mod embedded;
 mod memory;
+mod policy_load;
 mod redrive;
 mod requests;
+mod verdict;
 mod warm;
 mod wrapper;
 
@@ -26,6 +28,8 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "cost", about: "everything spent on finishing the same traffic", run: cost::run },
     Suite { name: "requests", about: "Backstop's AWS requests for one batch", run: requests::run },
     Suite { name: "memory", about: "resident memory, with the policy loaded", run: memory::run },
+    Suite { name: "verdict", about: "one verdict from a loaded policy, beside OPA", run: verdict::run },
+    Suite { name: "policy-load", about: "loading policies, and batches meanwhile", run: policy_load::run },
     Suite { name: "embedded", about: "the embedded queue, flushing to disk", run: embedded::run },
     Suite { name: "wrapper", about: "what backstop-wrap adds to a plain handler", run: wrapper::run },
     Suite { name: "redrive", about: "replaying dead letters, with 10 ms added to each SQS call", run: redrive::speed },

@@ -7,8 +7,9 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use backstop_dlq::{ExportReader, Letter};
 use backstop_engine::text::printable;
-use backstop_host::{Diff, DiffSummary, Policy, Source};
+use backstop_host::{Diff, DiffSummary, Policy, Recorded, Source};
 use serde::Serialize;
 
 use super::records;
@@ -40,6 +41,9 @@ pub(crate) struct Args {
     /// A consumer's log, or - for standard input; may be repeated
     #[arg(long, value_name = "FILE", group = "failures")]
     log: Vec<PathBuf>,
+    /// A file from `backstop dlq export`; may be repeated
+    #[arg(long, value_name = "FILE", group = "failures")]
+    export: Vec<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -48,6 +52,8 @@ struct Comparison {
     new: String,
     #[serde(flatten)]
     summary: DiffSummary,
+    /// Dead letters that record no failure.
+    without_error: u64,
 }
 
 pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
@@ -60,6 +66,14 @@ pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     for path in &args.log {
         read_log(path, &mut replay).with_context(|| format!("cannot read {}", path.display()))?;
     }
+    let mut without_error = 0;
+    let mut replay_letter = |letter: Letter| match records::from_letter(letter) {
+        Some(recorded) => replay(recorded),
+        None => without_error += 1,
+    };
+    for path in &args.export {
+        ExportReader::open(path)?.try_for_each(|letter| letter.map(&mut replay_letter))?;
+    }
     if bar.position() == 0 {
         bail!(r#"no recorded failure was found; in a log they are the JSON lines with "event":"decision""#);
     }
@@ -67,7 +81,8 @@ pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
 
     let summary = diff.finish();
     let same = summary.changes.is_empty() && summary.need_body.is_empty();
-    globals.output.print(&Comparison { old: old.version().to_string(), new: new.version().to_string(), summary })?;
+    let (old, new) = (old.version().to_string(), new.version().to_string());
+    globals.output.print(&Comparison { old, new, summary, without_error })?;
     Ok(if same { Status::Done } else { Status::NeedsAttention })
 }
 
@@ -77,7 +92,7 @@ async fn classifier(source: &Source, globals: &Globals) -> Result<Policy> {
     Ok(policy)
 }
 
-fn read_log(path: &Path, mut replay: impl FnMut(backstop_host::Recorded)) -> Result<()> {
+fn read_log(path: &Path, mut replay: impl FnMut(Recorded)) -> Result<()> {
     let stream: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
     let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, stream), Vec::new());
@@ -111,6 +126,9 @@ impl fmt::Display for Comparison {
             write!(f, " ({renamed} of them under another rule)")?;
         }
         writeln!(f, ".")?;
+        if self.without_error > 0 {
+            writeln!(f, "Left out: {} with no error on record.", count(self.without_error, "dead letter"))?;
+        }
         if !need_body.is_empty() {
             let total: usize = need_body.values().sum();
             writeln!(f, "{total} could not be replayed for want of a body: {}.", commonest(need_body))?;

@@ -3,6 +3,7 @@
 mod consume;
 mod deploy;
 mod harness;
+mod policies;
 mod policy_build;
 mod simulated;
 mod wrapper;

@@ -1,0 +1,112 @@
+//! One verdict from a loaded rules policy, and from OPA on the same rules.
+
+use std::fs;
+use std::hint::black_box;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use backstop_engine::{Case, Failure};
+use backstop_host::{Policy, Scenario};
+use backstop_tests::{backstop, no_aws};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::Bench;
+use crate::measure::median;
+use crate::table::Table;
+
+const KINDS: [&str; 5] = ["type", "code", "type and status", "type and text", "type and body field"];
+
+pub(super) fn run(bench: &Bench) -> Result<()> {
+    println!("The rules take turns at five kinds of condition, and the failure matches the last rule of its kind.");
+    println!("Backstop's time includes copying into the sandbox. OPA's is the median evaluation that `opa bench`");
+    println!("reports, with its input already parsed and its rules indexed.\n");
+    let mut table = Table::new(["Rules", "Matches on", "Backstop", "OPA"]);
+    for count in [5, 200] {
+        let folder = TempDir::new()?;
+        let policy = write_rules(folder.path(), count)?;
+        for number in (count - KINDS.len()..count).take(bench.pick(KINDS.len(), 2)) {
+            let (case, rule) = (matching(number), format!("r{number}"));
+            let ours = time_ours(&policy, &case, &rule)?;
+            let theirs = time_opa(bench, folder.path(), &case, &rule)?;
+            let against = format!("{} ({:.1}x)", micros(theirs), theirs.div_duration_f64(ours));
+            table.row([count.to_string(), KINDS[number % KINDS.len()].into(), micros(ours), against]);
+        }
+    }
+    table.print();
+    Ok(())
+}
+
+/// The conditions of one rule, in TOML and in Rego. No two rules match one failure, which lets OPA index them.
+fn conditions(number: usize) -> (String, String) {
+    let (by_type, by_type_in_rego) =
+        (format!("error-type = 'Fault{number}'"), format!(r#"input.type == "Fault{number}""#));
+    let with_type = |toml: &str, rego: &str| (format!("{by_type}\n{toml}"), format!("{by_type_in_rego}\n{rego}"));
+    match number % KINDS.len() {
+        0 => with_type("", ""),
+        1 => (format!("code = 'Code{number}'"), format!(r#"input.code == "Code{number}""#)),
+        2 => with_type("status = '5xx'", "input.status >= 500\ninput.status < 600"),
+        3 => with_type("error-contains = 'is closed'", r#"contains(lower(input.message), "is closed")"#),
+        _ => with_type("body.customer.tier = 'gold'", r#"json.unmarshal(input.body).customer.tier == "gold""#),
+    }
+}
+
+/// A failure that rule `number` matches.
+fn matching(number: usize) -> Case {
+    let mut scenario = Scenario::default();
+    scenario.failure = Failure::new(format!("Fault{number}"), "the ledger for March is closed");
+    scenario.failure.code = Some(format!("Code{number}"));
+    scenario.failure.status = Some(503);
+    scenario.content.body = json!({ "id": "o-1", "customer": { "id": 7, "tier": "gold" }, "total": 39.9 }).to_string();
+    scenario.case()
+}
+
+fn write_rules(folder: &Path, count: usize) -> Result<Policy> {
+    let mut toml = String::new();
+    let mut rego = String::from("package rules\ndefault verdict := {\"class\": \"unknown\", \"action\": \"retry\"}\n");
+    for number in 0..count {
+        let (in_toml, in_rego) = conditions(number);
+        let verdict = json!({ "class": "permanent", "action": "park", "rule": format!("r{number}") });
+        toml += &format!("[[rule]]\nname = 'r{number}'\n{in_toml}\nclass = 'permanent'\n");
+        rego += &format!("verdict := {verdict} if {{\n{in_rego}\n}}\n");
+    }
+    fs::write(folder.join("rules.toml"), toml)?;
+    fs::write(folder.join("rules.rego"), rego)?;
+    let built = backstop(no_aws()).args(["policy", "build", "rules.toml"]).current_dir(folder).output()?;
+    ensure!(built.status.success(), "{built:?}");
+    Ok(Policy::from_file(folder.join("rules.wasm"))?)
+}
+
+fn time_ours(policy: &Policy, case: &Case, rule: &str) -> Result<Duration> {
+    const CALLS: u32 = 20;
+    let mut session = policy.session();
+    ensure!(session.classify(case)?.rule == rule, "Backstop did not choose {rule}");
+    let sample = |_| {
+        let start = Instant::now();
+        (0..CALLS).try_for_each(|_| session.classify(black_box(case)).map(drop))?;
+        Ok(start.elapsed() / CALLS)
+    };
+    Ok(median((0..10_000).map(sample).collect::<Result<_>>()?))
+}
+
+fn time_opa(bench: &Bench, folder: &Path, case: &Case, rule: &str) -> Result<Duration> {
+    let mut input = serde_json::to_value(&*case.failure)?;
+    input["body"] = case.message.body().into();
+    fs::write(folder.join("input.json"), input.to_string())?;
+    let opa = |verb: &str| -> Result<Value> {
+        let arguments = [verb, "--format=json", "--data=rules.rego", "--input=input.json", "data.rules.verdict"];
+        let output = Command::new(bench.peers.join("opa/bin/opa")).args(arguments).current_dir(folder).output();
+        let output = output.context("OPA is not installed: run bench/install")?;
+        ensure!(output.status.success(), "{output:?}");
+        Ok(serde_json::from_slice(&output.stdout)?)
+    };
+    ensure!(opa("eval")?["result"][0]["expressions"][0]["value"]["rule"] == rule, "OPA did not choose {rule}");
+    let nanos = opa("bench")?["Extra"]["histogram_timer_rego_query_eval_ns_median"].as_f64();
+    Ok(Duration::from_secs_f64(nanos.context("opa bench gave no median")? / 1e9))
+}
+
+fn micros(span: Duration) -> String {
+    format!("{:.2} µs", span.as_secs_f64() * 1e6)
+}
