@@ -18,7 +18,7 @@ pub enum LoadError {
     #[error(transparent)]
     Setting(#[from] backstop_engine::SettingError),
     /// The text is neither a path nor the URL of an object.
-    #[error("{0:?} does not name a policy; give a path or s3://BUCKET/KEY")]
+    #[error("{0:?} is not a place for a policy; give a path or s3://BUCKET/KEY")]
     BadLocation(String),
     /// The file is over [`MAX_FILE_BYTES`].
     #[error("the policy is over the limit of {} MiB", MAX_FILE_BYTES >> 20)]

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use backstop_engine::{Attribute, Case, Cause, Class, Failure, Stage, format_duration, parse_duration};
-use backstop_host::{MAX_FUEL, Outcome, Scenario, Source, Step, millis, schedule};
+use backstop_host::{MAX_FUEL, Outcome, Scenario, Step, millis, schedule};
 use serde::Serialize;
 
-use super::source::{self, POLICY_HELP};
+use super::source::OptionalPolicy;
 use crate::Globals;
 use crate::input::name_and_value;
 use crate::output::{Status, Table};
@@ -23,8 +23,8 @@ use crate::output::{Status, Table};
   backstop policy explain policy.wasm --message "ledger closed" --body '{"tier":"gold"}' --attempts 3"#
 )]
 pub(crate) struct Args {
-    #[arg(help = POLICY_HELP, env = "BACKSTOP_POLICY", default_value = "stock")]
-    policy: Source,
+    #[command(flatten)]
+    policy: OptionalPolicy,
 
     /// The error's type, such as KeyError
     #[arg(long, value_name = "TYPE", group = "error", help_heading = "The error")]
@@ -120,7 +120,7 @@ struct Row {
 }
 
 pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let policy = source::open(&args.policy, &globals.aws).await?.policy;
+    let policy = args.policy.open(&globals.aws).await?.policy;
     let (case, mut session) = (args.case(), policy.session());
     let verdict = session.classify(&case).context("there is no verdict, so the message would be retried")?;
     let steps = schedule(&policy, &case).context("there is no verdict on a later attempt")?;
@@ -148,15 +148,16 @@ impl fmt::Display for Explanation {
             return Ok(());
         }
 
-        let mut table = Table::new(&["Attempt", "Fails at", "Verdict"]);
-        for alike in self.schedule.chunk_by(|a, b| a.verdict == b.verdict) {
-            let (first, last) = (&alike[0], &alike[alike.len() - 1]);
-            let attempts = match last.attempt - first.attempt {
-                0 if alike.len() > 1 => format!("{} ({} times)", first.attempt, alike.len()),
-                0 => first.attempt.to_string(),
+        // Each attempt is shown by its last step; those before it are quick retries.
+        let attempts: Vec<_> = self.schedule.chunk_by(|a, b| a.attempt == b.attempt).map(describe).collect();
+        let mut table = Table::new(&["Attempt", "Fails at", "Then"]);
+        for alike in attempts.chunk_by(|(_, a), (_, b)| a == b) {
+            let ((first, then), (last, _)) = (&alike[0], &alike[alike.len() - 1]);
+            let numbers = match alike.len() {
+                1 => first.attempt.to_string(),
                 _ => format!("{}-{}", first.attempt, last.attempt),
             };
-            table.row(&[&attempts, &format_duration(Duration::from_millis(first.at_ms.into())), &first.verdict]);
+            table.row(&[&numbers, &format_duration(Duration::from_millis(first.at_ms.into())), then]);
         }
         write!(f, "\nIf it keeps failing (before jitter and the operator's ceilings):\n{table}")?;
         if !self.gives_up {
@@ -167,4 +168,15 @@ impl fmt::Display for Explanation {
         }
         Ok(())
     }
+}
+
+/// The last of one attempt's steps, and what they come to.
+fn describe(steps: &[Row]) -> (&Row, String) {
+    let last = &steps[steps.len() - 1];
+    let quick = match steps.len() - 1 {
+        0 => String::new(),
+        1 => "a quick retry, then ".into(),
+        retries => format!("{retries} quick retries, then "),
+    };
+    (last, format!("{quick}{}", last.verdict))
 }

@@ -4,10 +4,10 @@ use std::fmt;
 
 use anyhow::Result;
 use backstop_engine::text::printable;
-use backstop_host::{LoadError, PublicKey, Source};
+use backstop_host::{LoadError, PublicKey};
 use serde::Serialize;
 
-use super::source::{self, Opened, POLICY_HELP};
+use super::source::{Opened, OptionalPolicy};
 use crate::Globals;
 use crate::output::Status;
 
@@ -20,8 +20,8 @@ Examples:
   backstop policy inspect policy.wasm
   backstop policy inspect s3://acme-policies/orders.wasm")]
 pub(crate) struct Args {
-    #[arg(help = POLICY_HELP, env = "BACKSTOP_POLICY", default_value = "stock")]
-    policy: Source,
+    #[command(flatten)]
+    policy: OptionalPolicy,
 }
 
 #[derive(Serialize)]
@@ -38,7 +38,7 @@ struct Inspection {
 }
 
 pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let Opened { wasm, policy } = source::open(&args.policy, &globals.aws).await?;
+    let Opened { wasm, policy } = args.policy.open(&globals.aws).await?;
     let exports = [("classify", policy.classifies()), ("redrive-filter", policy.filters_redrives())];
     let signer = PublicKey::signer_of(&wasm);
     let bad_signature = signer.clone().err().filter(|error| *error != LoadError::Unsigned);

@@ -2,13 +2,28 @@
 
 use anyhow::{Context, Result};
 use backstop_engine::Vars;
-use backstop_host::{Loader, Location, Policy, STOCK_WASM, Source};
+use backstop_host::{Loader, Location, Policy, STOCK_WASM, Settings, Source};
 use backstop_queue::Aws;
 
 use super::build::from_rules;
 use crate::output::progress;
 
 pub(crate) const POLICY_HELP: &str = "A .wasm file, a rules file in TOML, an s3:// URL, or `stock`";
+
+#[derive(clap::Args)]
+pub(super) struct OptionalPolicy {
+    #[arg(help = format!("{POLICY_HELP} [default: BACKSTOP_POLICY, or the stock policy]"))]
+    policy: Option<Source>,
+}
+
+impl OptionalPolicy {
+    pub(super) async fn open(&self, aws: &Aws) -> Result<Opened> {
+        match &self.policy {
+            Some(source) => open(source, aws).await,
+            None => open(&Settings::from_vars(&Vars::from_env())?.policy, aws).await,
+        }
+    }
+}
 
 /// A policy's file, and the policy loaded from it.
 pub(crate) struct Opened {

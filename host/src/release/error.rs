@@ -25,6 +25,9 @@ pub enum ReleaseError {
         "the live policy is signed by {0} and this one is not, so consumers may refuse it; sign it with that key, or pass --change-signer"
     )]
     SignerChanged(String),
+    /// The location may be a mistake, and what it holds would be lost.
+    #[error("{0} holds something that was never published there and is no sound policy; move it away, or name another place")]
+    Occupied(Location),
     /// There is nothing to go back to.
     #[error("there is no earlier release to go back to")]
     NothingEarlier,

@@ -119,6 +119,9 @@ impl Releases {
         if self.current == Current::Recorded && last_good.is_some_and(|live| live.file == release.file) {
             return Ok(None);
         }
+        if matches!(self.current, Current::Broken(_)) && self.recorded.is_empty() {
+            return Err(ReleaseError::Occupied(self.location));
+        }
         check_terms(last_good, &release, change)?;
 
         let mut entries = Vec::new();

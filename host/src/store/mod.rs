@@ -50,18 +50,17 @@ impl FromStr for Location {
 
     fn from_str(text: &str) -> Result<Self, LoadError> {
         let text = text.trim();
-        let Some((scheme, rest)) = text.split_once("://") else { return Ok(Self::File(text.into())) };
-        match rest.split_once('/') {
-            Some((bucket, key))
-                if scheme.eq_ignore_ascii_case("s3")
-                    && !bucket.is_empty()
-                    && !key.is_empty()
-                    && !key.ends_with('/') =>
-            {
-                Ok(Self::S3 { bucket: bucket.into(), key: key.into() })
-            }
-            _ => Err(LoadError::BadLocation(text.into())),
-        }
+        let in_s3 = |(scheme, rest): (&str, &str)| {
+            let (bucket, key) = rest.split_once('/').filter(|_| scheme.eq_ignore_ascii_case("s3"))?;
+            let names_an_object = !bucket.is_empty() && !key.is_empty() && !key.ends_with('/');
+            names_an_object.then(|| Self::S3 { bucket: bucket.into(), key: key.into() })
+        };
+        let location = match text.split_once("://") {
+            Some(url) => in_s3(url),
+            // A consumer would take `stock` for the stock policy, not for a file.
+            None => (!text.is_empty() && !text.eq_ignore_ascii_case("stock")).then(|| Self::File(text.into())),
+        };
+        location.ok_or_else(|| LoadError::BadLocation(text.into()))
     }
 }
 

@@ -112,6 +112,14 @@ async fn a_policy_that_was_copied_in_is_kept_so_that_it_can_be_restored() {
 }
 
 #[tokio::test]
+async fn a_mistaken_location_keeps_its_file() {
+    let shelf = Shelf::with(&[]).await;
+    fs::write(shelf.path(""), "the only copy of something").unwrap();
+    assert!(matches!(shelf.publish(&ledger(1, "permanent"), Change::default()).await, Err(ReleaseError::Occupied(_))));
+    assert_eq!(fs::read(shelf.path("")).unwrap(), b"the only copy of something");
+}
+
+#[tokio::test]
 async fn a_corrupt_upload_is_seen_and_mended() {
     let shelf = Shelf::with(&[1]).await;
     fs::write(shelf.path(""), "oops").unwrap();
