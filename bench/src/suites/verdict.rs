@@ -18,28 +18,34 @@ use crate::measure::median;
 use crate::table::Table;
 
 const KINDS: [&str; 5] = ["type", "code", "type and status", "type and text", "type and body field"];
+/// The cheapest kind and the dearest. Each run of `opa bench` takes seconds.
+const TIMED: [usize; 2] = [0, 4];
 
 pub(super) fn run(bench: &Bench) -> Result<()> {
     println!("The rules take turns at five kinds of condition, and the failure matches the last rule of its kind.");
-    println!("Backstop's time includes copying into the sandbox. OPA's is the median evaluation that `opa bench`");
-    println!("reports, with its input already parsed and its rules indexed.\n");
-    let mut table = Table::new(["Rules", "Matches on", "Backstop", "OPA"]);
+    println!("Backstop's median includes copying into the sandbox; OPA's is evaluation alone, of a parsed input.");
+    println!("In order, the first match wins, as in Backstop. Unordered is open only to rules that never overlap.");
+    println!("ns/op is the mean that `opa bench` prints first; it grows when the machine is busy.\n");
+    let mut table = Table::new(["Rules", "Matches on", "Backstop", "OPA, in order", "OPA, unordered", "Its ns/op"]);
     for count in [5, 200] {
         let folder = TempDir::new()?;
         let policy = write_rules(folder.path(), count)?;
-        for number in (count - KINDS.len()..count).take(bench.pick(KINDS.len(), 2)) {
+        for &kind in &TIMED[..bench.pick(2, 1)] {
+            let number = count - KINDS.len() + kind;
             let (case, rule) = (matching(number), format!("r{number}"));
             let ours = time_ours(&policy, &case, &rule)?;
-            let theirs = time_opa(bench, folder.path(), &case, &rule)?;
-            let against = format!("{} ({:.1}x)", micros(theirs), theirs.div_duration_f64(ours));
-            table.row([count.to_string(), KINDS[number % KINDS.len()].into(), micros(ours), against]);
+            let [ordered, _] = time_opa(bench, &folder.path().join("ordered.rego"), &case, &rule)?;
+            let [unordered, per_op] = time_opa(bench, &folder.path().join("unordered.rego"), &case, &rule)?;
+            let against = |theirs: Duration| format!("{} ({:.1}x)", micros(theirs), theirs.div_duration_f64(ours));
+            let theirs = [ordered, unordered, per_op].map(against);
+            table.row([count.to_string(), KINDS[kind].into(), micros(ours)].into_iter().chain(theirs));
         }
     }
     table.print();
     Ok(())
 }
 
-/// The conditions of one rule, in TOML and in Rego. No two rules match one failure, which lets OPA index them.
+/// The conditions of one rule, in TOML and in Rego.
 fn conditions(number: usize) -> (String, String) {
     let (by_type, by_type_in_rego) =
         (format!("error-type = 'Fault{number}'"), format!(r#"input.type == "Fault{number}""#));
@@ -64,16 +70,17 @@ fn matching(number: usize) -> Case {
 }
 
 fn write_rules(folder: &Path, count: usize) -> Result<Policy> {
-    let mut toml = String::new();
-    let mut rego = String::from("package rules\ndefault verdict := {\"class\": \"unknown\", \"action\": \"retry\"}\n");
+    const HEAD: &str = "package rules\ndefault verdict := {\"class\": \"unknown\", \"action\": \"retry\"}\nverdict";
+    let (mut toml, mut rego) = (String::new(), Vec::new());
     for number in 0..count {
         let (in_toml, in_rego) = conditions(number);
         let verdict = json!({ "class": "permanent", "action": "park", "rule": format!("r{number}") });
         toml += &format!("[[rule]]\nname = 'r{number}'\n{in_toml}\nclass = 'permanent'\n");
-        rego += &format!("verdict := {verdict} if {{\n{in_rego}\n}}\n");
+        rego.push(format!(" := {verdict} if {{\n{in_rego}\n}}"));
     }
     fs::write(folder.join("rules.toml"), toml)?;
-    fs::write(folder.join("rules.rego"), rego)?;
+    fs::write(folder.join("ordered.rego"), [HEAD, &rego.join(" else")].concat())?;
+    fs::write(folder.join("unordered.rego"), [HEAD, &rego.join("\nverdict")].concat())?;
     let built = backstop(no_aws()).args(["policy", "build", "rules.toml"]).current_dir(folder).output()?;
     ensure!(built.status.success(), "{built:?}");
     Ok(Policy::from_file(folder.join("rules.wasm"))?)
@@ -91,20 +98,27 @@ fn time_ours(policy: &Policy, case: &Case, rule: &str) -> Result<Duration> {
     Ok(median((0..10_000).map(sample).collect::<Result<_>>()?))
 }
 
-fn time_opa(bench: &Bench, folder: &Path, case: &Case, rule: &str) -> Result<Duration> {
-    let mut input = serde_json::to_value(&*case.failure)?;
+/// The median evaluation, and the mean of a whole operation.
+fn time_opa(bench: &Bench, rules: &Path, case: &Case, rule: &str) -> Result<[Duration; 2]> {
+    let (mut input, input_file) = (serde_json::to_value(&*case.failure)?, rules.with_extension("json"));
     input["body"] = case.message.body().into();
-    fs::write(folder.join("input.json"), input.to_string())?;
+    fs::write(&input_file, input.to_string())?;
     let opa = |verb: &str| -> Result<Value> {
-        let arguments = [verb, "--format=json", "--data=rules.rego", "--input=input.json", "data.rules.verdict"];
-        let output = Command::new(bench.peers.join("opa/bin/opa")).args(arguments).current_dir(folder).output();
-        let output = output.context("OPA is not installed: run bench/install")?;
+        let mut command = Command::new(bench.peers.join("opa/bin/opa"));
+        command
+            .args([verb, "--format=json", "data.rules.verdict", "--data"])
+            .arg(rules)
+            .arg("--input")
+            .arg(&input_file);
+        let output = command.output().context("OPA is not installed: run bench/install")?;
         ensure!(output.status.success(), "{output:?}");
         Ok(serde_json::from_slice(&output.stdout)?)
     };
     ensure!(opa("eval")?["result"][0]["expressions"][0]["value"]["rule"] == rule, "OPA did not choose {rule}");
-    let nanos = opa("bench")?["Extra"]["histogram_timer_rego_query_eval_ns_median"].as_f64();
-    Ok(Duration::from_secs_f64(nanos.context("opa bench gave no median")? / 1e9))
+    let result = opa("bench")?;
+    let figure = |pointer| result.pointer(pointer).and_then(Value::as_f64).context("opa bench lacks a figure");
+    let nanos = [figure("/Extra/histogram_timer_rego_query_eval_ns_median")?, figure("/T")? / figure("/N")?];
+    Ok(nanos.map(|nanos| Duration::from_secs_f64(nanos / 1e9)))
 }
 
 fn micros(span: Duration) -> String {

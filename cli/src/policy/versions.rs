@@ -68,7 +68,9 @@ impl ChangeArgs {
             (by, _) => by,
         };
         Change {
-            by: by.or_else(|| std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok()).unwrap_or_else(|| "unknown".into()),
+            by: by
+                .or_else(|| std::env::var("USER").or_else(|_| std::env::var("LOGNAME")).ok())
+                .unwrap_or_else(|| "unknown".into()),
             at: Clock::default().now(),
             note: self.note.unwrap_or_default(),
             replaces: self.replaces,

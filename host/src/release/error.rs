@@ -26,7 +26,9 @@ pub enum ReleaseError {
     )]
     SignerChanged(String),
     /// The location may be a mistake, and what it holds would be lost.
-    #[error("{0} holds something that was never published there and is no sound policy; move it away, or name another place")]
+    #[error(
+        "{0} holds something that was never published there and is no sound policy; move it away, or name another place"
+    )]
     Occupied(Location),
     /// There is nothing to go back to.
     #[error("there is no earlier release to go back to")]
