@@ -16,7 +16,7 @@ mod words;
 
 use anyhow::Result;
 
-pub(crate) use self::queue::open;
+pub(crate) use self::queue::{open, status_of};
 pub(crate) use self::words::gaps;
 use crate::Globals;
 use crate::output::Status;

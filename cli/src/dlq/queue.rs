@@ -59,7 +59,7 @@ fn stop_on_signal(queue: &DeadLetters) -> Result<()> {
 }
 
 /// How a command that only looks has ended.
-pub(super) fn status_of(coverage: &Coverage) -> Status {
+pub(crate) fn status_of(coverage: &Coverage) -> Status {
     match coverage.gap {
         Some(Gap::Interrupted) => Status::Interrupted,
         _ if coverage.is_complete() => Status::Done,

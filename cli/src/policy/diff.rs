@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use backstop_dlq::{ExportReader, Letter};
+use backstop_dlq::{Coverage, ExportReader, Letter};
 use backstop_engine::text::printable;
 use backstop_host::{Diff, DiffSummary, Policy, Recorded, Source};
 use serde::Serialize;
 
 use super::records;
 use super::source::{self, POLICY_HELP};
-use crate::Globals;
 use crate::output::{Status, count, progress};
+use crate::{Globals, dlq};
 
 /// Room for a 1 MiB body in which every character is escaped.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -41,6 +42,9 @@ pub(crate) struct Args {
     /// A consumer's log, or - for standard input; may be repeated
     #[arg(long, value_name = "FILE", group = "failures")]
     log: Vec<PathBuf>,
+    /// A queue, or its dead-letter queue, which is left as it was
+    #[arg(long, value_name = "QUEUE", group = "failures")]
+    dead_letters: Option<String>,
     /// A file from `backstop dlq export`; may be repeated
     #[arg(long, value_name = "FILE", group = "failures")]
     export: Vec<PathBuf>,
@@ -54,6 +58,9 @@ struct Comparison {
     summary: DiffSummary,
     /// Dead letters that record no failure.
     without_error: u64,
+    /// How much of the dead-letter queue was seen.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    coverage: Option<Coverage>,
 }
 
 pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
@@ -74,16 +81,30 @@ pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     for path in &args.export {
         ExportReader::open(path)?.try_for_each(|letter| letter.map(&mut replay_letter))?;
     }
+    let mut coverage = None;
+    if let Some(queue) = &args.dead_letters {
+        let visit = |letter| {
+            replay_letter(letter);
+            anyhow::Ok(ControlFlow::Continue(()))
+        };
+        coverage = Some(dlq::open(queue, globals).await?.scan(visit).await?);
+    }
     if bar.position() == 0 {
-        bail!(r#"no recorded failure was found; in a log they are the JSON lines with "event":"decision""#);
+        bail!(
+            r#"no recorded failure was found; it takes log lines with "event":"decision", or messages that Backstop parked"#
+        );
     }
     drop(bar);
 
     let summary = diff.finish();
     let same = summary.changes.is_empty() && summary.need_body.is_empty();
+    let status = match coverage.as_ref().map_or(Status::Done, dlq::status_of) {
+        Status::Done if !same => Status::NeedsAttention,
+        status => status,
+    };
     let (old, new) = (old.version().to_string(), new.version().to_string());
-    globals.output.print(&Comparison { old, new, summary, without_error })?;
-    Ok(if same { Status::Done } else { Status::NeedsAttention })
+    globals.output.print(&Comparison { old, new, summary, without_error, coverage })?;
+    Ok(status)
 }
 
 async fn classifier(source: &Source, globals: &Globals) -> Result<Policy> {
@@ -134,7 +155,7 @@ impl fmt::Display for Comparison {
             writeln!(f, "{total} could not be replayed for want of a body: {}.", commonest(need_body))?;
             writeln!(f, "Dead letters have bodies, and so has the log of a consumer with BACKSTOP_LOG_BODIES=true.")?;
         }
-        Ok(())
+        self.coverage.as_ref().and_then(dlq::gaps).map_or(Ok(()), |gaps| writeln!(f, "{gaps}"))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::{LoadError, Loader};
 /// Peak memory while compiling, for each byte of the file, measured on JavaScript and Python policies.
 const COMPILE_BYTES_PER_BYTE: usize = 18;
 /// What the consumer and the compiler take, whatever is compiled.
-const COMPILE_BASE_MB: usize = 48;
+const COMPILE_BASE_MB: usize = 64;
 
 static STOCK_NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stock.cwasm"));
 
@@ -93,7 +93,14 @@ fn compile(wasm: &[u8]) -> Result<Component, LoadError> {
     // Compiling an interpreter takes hundreds of megabytes, so only one is compiled at a time.
     static TURN: Mutex<()> = Mutex::new(());
     let _turn = TURN.lock();
-    Component::from_binary(&ENGINE.clone()?, wasm).map_err(LoadError::invalid)
+    let compiled = Component::from_binary(&ENGINE.clone()?, wasm);
+    // glibc keeps what the compiler has freed, and the next compilation may not be able to reuse it.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it only hands free pages back to the system.
+    unsafe {
+        libc::malloc_trim(0)
+    };
+    compiled.map_err(LoadError::invalid)
 }
 
 #[cfg(test)]

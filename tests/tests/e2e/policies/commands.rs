@@ -105,7 +105,8 @@ fn diff_replays_a_real_log_and_real_dead_letters() {
 
     let blind = desk.json("policy diff v1.wasm gold.toml --log default.log", 3);
     assert_eq!((&blind["need_body"], &blind["changes"]), (&json!({ "LedgerClosed": 2 }), &json!([])));
-    for failures in ["--log bodies.log"] {
+    desk.json("dlq export orders letters.jsonl", 0);
+    for failures in ["--log bodies.log", "--dead-letters orders", "--export letters.jsonl"] {
         let sighted = desk.json(&format!("policy diff v1.wasm gold.toml {failures}"), 3);
         assert_eq!((&sighted["need_body"], &sighted["changes"][0]["count"]), (&json!({}), &json!(1)), "{failures}");
     }
