@@ -105,6 +105,9 @@ pub struct Context {
     /// A copy is not tried before this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_before: Option<Timestamp>,
+    /// Whether it was copied during an outage, which tells an instance that has yet to find out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub outage: bool,
     /// The version of the consumer.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub consumer: String,

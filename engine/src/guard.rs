@@ -34,6 +34,7 @@ pub(crate) struct Guard {
     recent_failures: usize,
     outage: Option<Outage>,
     last_outage_ended: Option<Timestamp>,
+    last_success: Option<Timestamp>,
     /// May pass the budget within a batch, so that all of a large batch's successes count.
     parks: f64,
     refilled_at: Option<Timestamp>,
@@ -48,6 +49,7 @@ impl Guard {
             recent_failures: 0,
             outage: None,
             last_outage_ended: None,
+            last_success: None,
             parks: settings.park_budget.into(),
             refilled_at: None,
             budget_empty: false,
@@ -63,6 +65,11 @@ impl Guard {
     /// Whether the breaker has been open at any time since `then`.
     pub(crate) fn was_open_since(&self, then: Timestamp) -> bool {
         self.outage.is_some() || self.last_outage_ended.is_some_and(|ended| ended > then)
+    }
+
+    /// Whether the guard is on and has seen nothing succeed since `then`.
+    pub(crate) fn saw_no_success_since(&self, then: Timestamp) -> bool {
+        self.settings.enabled && self.last_success.is_none_or(|at| at < then)
     }
 
     pub(crate) fn begin_batch(&mut self, now: Timestamp) {
@@ -95,6 +102,7 @@ impl Guard {
 
     pub(crate) fn succeeded(&mut self, now: Timestamp) {
         self.parks += self.settings.parks_per_success;
+        self.last_success = Some(now);
         if self.outage.take().is_some() {
             self.recent.clear();
             self.recent_failures = 0;

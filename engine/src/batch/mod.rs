@@ -1,5 +1,6 @@
 //! One batch of deliveries, from its arrival to a decision on each message.
 
+mod delay;
 mod keys;
 mod plan;
 mod run;
@@ -63,6 +64,8 @@ pub struct Batch {
     out_of_time: bool,
     keys: HashMap<String, Key>,
     jitter: fastrand::Rng,
+    /// One draw for all its holds, so that the batch comes back as one invocation and not as ten.
+    hold_draw: f64,
 }
 
 impl Batch {
@@ -75,7 +78,9 @@ impl Batch {
             let seen = if delivery.receive_count > 1 { tracker.recall(&delivery.id) } else { Default::default() };
             let mut slot = Slot::new(Message::open(queue.clone(), delivery), seen);
             // During an outage, the receives that we did not see were most likely holds.
-            if tracker.guard.was_open_since(slot.message.delivery.first_received_at) {
+            if tracker.guard.was_open_since(slot.message.delivery.first_received_at)
+                || slot.is_in_outage(&tracker.guard)
+            {
                 slot.excuse_earlier_receives();
             }
             slots.push(slot);
@@ -93,6 +98,7 @@ impl Batch {
             out_of_time: false,
             keys: HashMap::new(),
             jitter: fastrand::Rng::with_seed(seed),
+            hold_draw: fastrand::Rng::with_seed(!seed).f64(),
             slots,
         }
     }

@@ -153,30 +153,13 @@ impl Batch {
             {
                 return Some(HoldCause::Stalled);
             }
-            if matches!(reason, Reason::Exhausted | Reason::Ceiling) && round.tracker.outage().is_some() {
+            let in_outage = self.slots[position].is_in_outage(&round.tracker.guard);
+            if matches!(reason, Reason::Exhausted | Reason::Ceiling) && in_outage {
                 return Some(HoldCause::Breaker);
             }
         }
         let counts = self.slots[position].judgement.as_ref().is_some_and(|judgement| judgement.verdict.sign_of_outage);
         (counts && !round.tracker.guard.take_park()).then_some(HoldCause::ParkBudget)
-    }
-
-    /// None leaves the wait to the queue's visibility timeout.
-    fn delay(&mut self, position: usize, want: Want, round: &Round<'_>) -> Option<Duration> {
-        let (slot, settings, draw) = (&self.slots[position], &*self.settings, self.jitter.f64());
-        let hold = || {
-            let waits_left =
-                round.info().and_then(|info| wait::waits_left(info, slot.message.delivery.receive_count, slot.hops()));
-            wait::hold(round.now.since(slot.first_received_at()), waits_left, self.fifo, settings, draw)
-        };
-        let delay = match want {
-            Want::Hold(HoldCause::Deadline) => return None,
-            Want::HoldUntil(_, due) => due.since(round.now).max(Duration::from_secs(1)),
-            Want::Hold(_) | Want::Park(_) | Want::Discard => hold(),
-            Want::Retry(asked) if round.tracker.outage().is_some() => wait::jittered(asked, settings, draw).max(hold()),
-            Want::Retry(asked) => wait::jittered(asked, settings, draw),
-        };
-        Some(wait::whole_seconds(delay.min(settings.max_delay)))
     }
 
     /// Has the message delivered again later, or says why that cannot be done.
@@ -187,7 +170,7 @@ impl Batch {
         hold: Option<HoldCause>,
         round: &mut Round<'_>,
     ) -> Result<(), Reason> {
-        let mut delay = self.delay(position, want, round);
+        let mut delay = self.delay(position, want, round.info(), &round.tracker.guard, round.now);
         if let Ok(info) = round.queues.source {
             let delivery = &self.slots[position].message.delivery;
             let safe_for =
@@ -253,6 +236,7 @@ impl Batch {
         }
         let mut context = slot.context(State::Copy, &self.settings, round.now);
         context.hops += 1;
+        context.outage = slot.is_in_outage(&round.tracker.guard);
         context.not_before = Some(round.now + delay);
         context.error.iter_mut().for_each(|error| error.stack.clear());
         let content = context.attach_to(slot.message.content(), &info.limits).ok_or(Reason::NoRoom)?;

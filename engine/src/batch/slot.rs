@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::guard::Guard;
 use crate::tracker::Seen;
 use crate::{Context, Failure, HoldCause, Judgement, Message, Outcome, Reason, Settings, State, Timestamp};
 
@@ -72,6 +73,12 @@ impl Slot {
         })
     }
 
+    /// Whether the breaker is open, or it was copied in an outage that has not been seen to end.
+    pub(super) fn is_in_outage(&self, guard: &Guard) -> bool {
+        guard.outage().is_some()
+            || self.carried().is_some_and(|copy| copy.outage && guard.saw_no_success_since(copy.at))
+    }
+
     pub(super) fn hops(&self) -> u32 {
         self.carried().map_or(0, |carried| carried.hops)
     }
@@ -139,6 +146,7 @@ impl Slot {
             last_failure_at: self.seen.last_failure_at.or(carried.last_failure_at),
             first_received_at: Some(self.first_received_at()),
             not_before: None,
+            outage: false,
             consumer: settings.consumer_version.clone(),
             trace_id: message.content().trace.as_deref().and_then(trace_id),
             follows: None,

@@ -61,7 +61,10 @@ fn half_an_hour_of_outage_costs_no_dead_letter_and_few_calls() {
     assert_eq!((plain.handler_calls, plain.dead_letters, plain.recovery), (5000, 1000, None));
     for seed in 0..3 {
         both_ways(&Scenario { seed, ..Scenario::default() }, |summary| {
-            summary.handled == 1000 && summary.outage_calls <= 250 && summary.breaker_openings > 0
+            summary.handled == 1000
+                && summary.outage_calls <= 250
+                && summary.invocations < 1500
+                && summary.breaker_openings > 0
         });
     }
 }
@@ -89,23 +92,46 @@ fn long_outage(hours: u64, messages: u32, name: &str) -> Scenario {
 
 #[test]
 fn three_hours_on_three_receives_lose_nothing() {
-    both_ways(&long_outage(3, 1000, "busy"), |summary| summary.handled == 1000);
+    both_ways(&long_outage(3, 500, "busy"), |summary| summary.handled == 500);
     both_ways(&long_outage(3, 4, "idle"), |summary| summary.handled + summary.dead_letters == 4);
 }
 
 #[test]
 fn a_day_on_three_receives_loses_nothing() {
-    both_ways(&long_outage(24, 1000, "busy"), |summary| summary.handled + summary.dead_letters == 1000);
+    let mut backlog = long_outage(24, 1000, "busy");
+    backlog.traffic.spread = Duration::ZERO;
+    // Instances are replaced every two hours, and each new one has to learn of the outage.
+    both_ways(&backlog, |summary| summary.handled == 1000);
+    both_ways(&long_outage(24, 300, "steady"), |summary| summary.handled == 300);
     both_ways(&long_outage(24, 12, "idle"), |summary| summary.handled + summary.dead_letters == 12);
 }
 
 #[test]
 fn long_outages_lose_nothing_on_a_fifo_queue() {
-    for (hours, messages) in [(3, 500), (3, 4), (24, 500), (24, 12)] {
+    for (hours, messages) in [(3, 300), (3, 4), (24, 300), (24, 12)] {
         both_ways(&long_outage(hours, messages, "orders.fifo"), |summary| {
             summary.handled + summary.dead_letters == u64::from(messages) && summary.audit.reordered == 0
         });
     }
+}
+
+#[test]
+fn a_fifo_queue_holds_out_even_where_no_breaker_opens() {
+    let mut scenario = Scenario::default();
+    (scenario.queue.name, scenario.fleet.instances) = ("orders.fifo".into(), 100);
+    let summary = simulate(&scenario, &stock());
+    assert_eq!((summary.handled, summary.breaker_openings), (1000, 0));
+}
+
+#[test]
+fn a_fifo_message_is_retried_for_as_long_as_plain_sqs_would() {
+    let mut scenario = calm();
+    scenario.queue.name = "orders.fifo".into();
+    (scenario.traffic.messages, scenario.traffic.spread) = (100, Duration::from_mins(1));
+    (scenario.traffic.poison_first, scenario.traffic.poison_failure) = (1, Failure::new("TimeoutError", "timed out"));
+    let summary = simulate(&scenario, &stock());
+    assert_eq!((summary.handled, summary.dead_letters), (99, 1));
+    assert!(summary.finished >= scenario.queue.visibility * 4, "it was parked after {:?}", summary.finished);
 }
 
 #[test]
