@@ -39,7 +39,7 @@ impl Account {
         if !received.spent.is_empty()
             && let Some(policy) = source.spec.redrive.clone()
         {
-            let source = source.spec.arn();
+            let source = source.spec.arn().into();
             for (old, item) in received.spent {
                 let fresh = self.next_key();
                 self.queue(&policy.target)?.adopt(item, old, fresh, &source);

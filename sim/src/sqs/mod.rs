@@ -3,6 +3,7 @@
 mod account;
 mod broker;
 mod calls;
+mod item;
 mod queue;
 mod shelf;
 mod spec;
@@ -163,12 +164,12 @@ impl Sqs {
 
     /// The body of every message on a queue, oldest first.
     pub fn bodies(&self, queue: &str) -> Vec<String> {
-        self.with(queue, |queue, _| queue.shelf.iter().map(|(_, item)| item.content.body.clone()).collect())
+        self.with(queue, |queue, _| queue.shelf.iter().map(|(_, item)| item.content().body).collect())
     }
 
     /// Shows `see` what each message holds, one at a time.
     pub(crate) fn visit(&self, queue: &str, mut see: impl FnMut(Content)) {
-        self.with(queue, |queue, _| queue.shelf.iter().for_each(|(_, item)| see(item.content.clone())));
+        self.with(queue, |queue, _| queue.shelf.iter().for_each(|(_, item)| see(item.content())));
     }
 
     /// A queue as a broker describes it.

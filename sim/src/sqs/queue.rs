@@ -1,13 +1,15 @@
 //! SQS's rules for one queue.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
 use backstop_queue::{Error, Hide, Result};
 use sha2::{Digest, Sha256};
 
-use super::shelf::{Item, Key, Shelf};
+use super::item::Item;
+use super::shelf::{Key, Shelf};
 use super::spec::QueueSpec;
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
@@ -40,8 +42,8 @@ pub(super) struct Queue {
     pub(super) spec: QueueSpec,
     pub(super) shelf: Shelf,
     pub(super) tally: Tally,
-    recent_ids: HashMap<Box<str>, u64>,
-    recent_order: VecDeque<(Timestamp, Box<str>)>,
+    recent_ids: HashMap<Arc<str>, u64>,
+    recent_order: VecDeque<(Timestamp, Arc<str>)>,
 }
 
 pub(super) fn invalid(text: impl std::fmt::Display) -> Error {
@@ -99,13 +101,14 @@ impl Queue {
         }
         let delay = if message.delay.is_zero() { self.spec.delay } else { message.delay };
         let hidden_until = (!delay.is_zero()).then(|| key.sent_at + delay);
-        let item = Item { id: key.serial, content: message.content, deduplication_id, hidden_until, ..Item::default() };
-        self.shelf.insert(key, Box::new(item));
+        let mut item = Item::new(key.serial, message.content);
+        (item.deduplication_id, item.hidden_until) = (deduplication_id, hidden_until);
+        self.shelf.insert(key, item);
         self.tally.sent += 1;
         Ok(message_id(key.serial))
     }
 
-    fn deduplication_id(&self, message: &Outgoing) -> Result<Option<Box<str>>> {
+    fn deduplication_id(&self, message: &Outgoing) -> Result<Option<Arc<str>>> {
         let well_formed = |id: &str| (1..=128).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic());
         match (self.spec.is_fifo(), &message.deduplication_id) {
             (false, None) => Ok(None),
@@ -124,8 +127,8 @@ impl Queue {
     }
 
     /// Takes in a message by another queue's redrive policy. Only FIFO gives it the `fresh` key.
-    pub(super) fn adopt(&mut self, mut item: Box<Item>, old: Key, fresh: Key, source: &str) {
-        item.moved_from = Some(source.into());
+    pub(super) fn adopt(&mut self, mut item: Box<Item>, old: Key, fresh: Key, source: &Arc<str>) {
+        item.moved_from = Some(source.clone());
         item.received_here = false;
         item.deduplication_id = self.spec.is_fifo().then(|| message_id(item.id).into());
         self.shelf.insert(if self.spec.is_fifo() { fresh } else { old }, item);
@@ -205,7 +208,7 @@ impl Queue {
         Delivery {
             receipt: format!("{id}/{}/{}/{}", key.sent_at.as_millis(), key.serial, item.receives),
             id,
-            content: item.content.clone(),
+            content: item.content(),
             sent_at: key.sent_at,
             first_received_at: item.first_received_at,
             receive_count: item.receives,

@@ -2,27 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use backstop_engine::{Content, Depth, Timestamp};
+use backstop_engine::{Depth, Timestamp};
+
+use super::item::Item;
 
 /// Orders messages by age, which is also FIFO order and the order in which retention takes them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Key {
     pub(super) sent_at: Timestamp,
     pub(super) serial: u64,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Item {
-    pub(super) id: u64,
-    pub(super) content: Content,
-    pub(super) deduplication_id: Option<Box<str>>,
-    pub(super) moved_from: Option<Box<str>>,
-    pub(super) receives: u32,
-    /// Whether this queue has handed it out: the receive count spans queues.
-    pub(super) received_here: bool,
-    pub(super) first_received_at: Timestamp,
-    pub(super) last_received_at: Timestamp,
-    pub(super) hidden_until: Option<Timestamp>,
 }
 
 #[derive(Default)]
@@ -37,7 +25,7 @@ pub(super) struct Shelf {
 
 #[derive(Default)]
 struct Groups {
-    members: HashMap<Option<String>, BTreeSet<Key>>,
+    members: HashMap<Option<Box<str>>, BTreeSet<Key>>,
     window: usize,
     /// Messages too deep in the queue to be seen yet.
     beyond_window: BTreeSet<Key>,
@@ -74,7 +62,7 @@ impl Shelf {
 
     /// The message behind `key` in its FIFO group, if that one is visible.
     pub(super) fn visible_follower(&self, key: Key) -> Option<Key> {
-        let members = &self.fifo.as_ref()?.members[&self.items[&key].content.group];
+        let members = &self.fifo.as_ref()?.members[&self.items[&key].group];
         members.range(key..).nth(1).copied().filter(|next| self.items[next].hidden_until.is_none())
     }
 
@@ -97,12 +85,12 @@ impl Shelf {
         let item = self.items.remove(&key)?;
         if let Some(groups) = &mut self.fifo
             && !groups.beyond_window.remove(&key)
-            && let Some(members) = groups.members.get_mut(&item.content.group)
+            && let Some(members) = groups.members.get_mut(&item.group)
         {
             members.remove(&key);
             match members.first() {
                 Some(&head) => self.offer(head),
-                None => drop(groups.members.remove(&item.content.group)),
+                None => drop(groups.members.remove(&item.group)),
             }
             self.fill_window();
         }
@@ -142,7 +130,7 @@ impl Shelf {
 
     fn offer(&mut self, key: Key) {
         let item = &self.items[&key];
-        let leads = |groups: &Groups| groups.members.get(&item.content.group).and_then(BTreeSet::first) == Some(&key);
+        let leads = |groups: &Groups| groups.members.get(&item.group).and_then(BTreeSet::first) == Some(&key);
         if item.hidden_until.is_none() && self.fifo.as_ref().is_none_or(leads) {
             self.ready.insert(key);
         }
@@ -153,7 +141,7 @@ impl Shelf {
             && self.items.len() - groups.beyond_window.len() < groups.window
             && let Some(key) = groups.beyond_window.pop_first()
         {
-            groups.members.entry(self.items[&key].content.group.clone()).or_default().insert(key);
+            groups.members.entry(self.items[&key].group.clone()).or_default().insert(key);
             self.offer(key);
         }
     }
