@@ -35,7 +35,10 @@ impl Cause {
             if !error.is_empty() && !failure.message.is_empty() {
                 error.push_str(": ");
             }
-            push_without_ids(&mut error, &mask(&failure.message, letter.body()));
+            match quotes_names(&failure.message) {
+                true => push_without_ids(&mut error, &failure.message),
+                false => push_without_ids(&mut error, &mask(&failure.message, letter.body())),
+            }
             shorten(&mut error, LONGEST_ERROR);
         }
         let mut rule = letter.rule().to_owned();
@@ -48,6 +51,15 @@ impl Cause {
         let parts = [self.class.as_str(), &self.rule, self.reason.map_or("", Reason::as_str), &self.error];
         hex::encode(&Sha256::digest(parts.join("\0"))[..4])
     }
+}
+
+/// Whether all that it quotes is a name or two, as in `KeyError: 'price'`. Those tell one bug from
+/// another, while other quoted text is data.
+fn quotes_names(text: &str) -> bool {
+    let is_name =
+        |quoted: &str| !quoted.is_empty() && quoted.chars().all(|c| c.is_ascii_alphabetic() || "_.".contains(c));
+    let pieces = || text.split(['\'', '"', '`']);
+    matches!(pieces().count(), 3 | 5) && pieces().skip(1).step_by(2).all(is_name)
 }
 
 /// Puts `#` for each word that holds a digit or an `@`: a number, an id, a time or an address.
@@ -64,7 +76,13 @@ fn push_without_ids(masked: &mut String, text: &str) {
 
 #[cfg(test)]
 mod tests {
-    use super::push_without_ids;
+    use super::{push_without_ids, quotes_names};
+
+    #[test]
+    fn quoted_names_tell_causes_apart_and_quoted_data_does_not() {
+        assert!(quotes_names("'price'") && quotes_names("'NoneType' object has no attribute 'unit_price'"));
+        assert!(!quotes_names("no customer \"Ada Smith\"") && !quotes_names(r#"{"a":"b","c":"d"}"#));
+    }
 
     #[test]
     fn numbers_ids_and_addresses_are_masked_and_words_are_not() {

@@ -12,7 +12,7 @@ use serde::{Serialize, Serializer};
 use super::queue::{QueueArgs, status_of};
 use super::words::gaps;
 use crate::Globals;
-use crate::output::{Status, progress};
+use crate::output::{Status, count, progress};
 
 /// Show one dead letter whole: why it is there, its attributes and its body
 #[derive(clap::Args)]
@@ -99,7 +99,7 @@ fn past(f: &mut fmt::Formatter<'_>, context: &Context) -> fmt::Result {
     let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
     field(f, "Rule", given(&context.rule))?;
     field(f, "Follows", context.follows.as_ref())?;
-    let attempts = format!("{} known, in {} receives", context.attempts, context.receives);
+    let attempts = format!("{} known, in {}", context.attempts, count(context.receives.into(), "receive"));
     field(f, "Attempts", (context.receives > 0).then_some(attempts))?;
     field(f, "First failure", context.first_failure_at)?;
     field(f, "Last failure", context.last_failure_at)?;

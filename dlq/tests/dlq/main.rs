@@ -1,5 +1,8 @@
 //! Dead letters on the strict model of SQS, in virtual time, and on the embedded queue.
 
+#[allow(dead_code, reason = "the host's tests use the rest")]
+#[path = "../../../host/tests/host/components.rs"]
+mod components;
 mod deleting;
 mod fifo;
 mod formats;

@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use backstop_dlq::{Destination, Error, Filter, Plan, Task, Why};
 use backstop_engine::{Attribute, Content, Context, Message, State};
+use backstop_host::Policy;
 use backstop_policy::testing::{s3, sns};
 use backstop_sim::{Fault, Op, QueueSpec};
 use tokio::time::Instant;
 
+use crate::components::repairing_with;
 use crate::rig::{Rig, by_error, choosing, policy, redrive, sorted};
 
 pub(crate) fn ten_attributes() -> Content {
@@ -112,6 +114,19 @@ async fn flags_and_a_policy_must_both_agree() {
     let policy = Some(policy("[[redrive]]\nname = 'one'\nbody.n = 1\naction = 'redrive'"));
     let tally = rig.run(&Plan { policy, filter: by_error("KeyError"), ..Plan::default() }).await.tally;
     assert_eq!((tally.replayed, tally.stayed_for(Why::Policy), tally.stayed_for(Why::NotChosen)), (1, 1, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_changes_only_the_body_and_a_bad_one_leaves_the_original() {
+    let rig = Rig::new("orders");
+    rig.park_with(&ten_attributes(), &rig.context("KeyError"));
+    let repairing =
+        |wat, bytes| Plan { policy: Some(Policy::load(&repairing_with(wat, bytes)).unwrap()), ..Plan::default() };
+    let report = rig.run(&repairing(r"\1b", 1)).await;
+    assert_eq!((report.tally.replayed, report.needs_attention(), rig.dead()), (0, true, vec!["bad".into()]));
+
+    assert_eq!(rig.run(&repairing("good", 4)).await.tally.repaired, 1);
+    assert_eq!(rig.sqs.take(&rig.queue, 1)[0].content, Content { body: "good".into(), ..ten_attributes() });
 }
 
 #[tokio::test(start_paused = true)]

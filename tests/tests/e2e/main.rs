@@ -1,6 +1,7 @@
 //! The one end-to-end test binary. `scripts/test` builds and installs what it needs.
 
 mod consume;
+mod dead_letters;
 mod deploy;
 mod harness;
 mod policies;
