@@ -5,6 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use backstop_dlq::{Ending, Error, Outcome, Plan};
+use backstop_queue::Error as QueueError;
 use backstop_sim::{Fault, Op};
 use tokio::time::timeout;
 
@@ -101,4 +102,36 @@ async fn a_stopped_run_leaves_nothing_hidden_and_a_live_one_is_not_joined() {
     assert_eq!(first.unwrap().ending, Ending::Interrupted);
     assert_eq!((rig.sqs.depth(&rig.dlq).visible, rig.replayed().len() as u64), (500 - replays, replays));
     assert!((90..120).contains(&replays), "{replays}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_mix_of_faults_and_kills_loses_a_message_or_reorders_a_group() {
+    for seed in 0..40 {
+        let (mut random, fifo) = (fastrand::Rng::with_seed(seed), seed % 2 == 1);
+        let rig = Rig::new(if fifo { "orders.fifo" } else { "orders" });
+        let kept = rig.park_many("k", 8, "KeyError");
+        let chosen = ["a", "b", "c"].map(|group| rig.park_many(group, 35, "Ledger")).concat();
+        let plan = Plan { filter: by_error("Ledger"), ..Plan::default() };
+        let mut dice = random.fork();
+        rig.sqs.set_latency(Duration::from_millis(10));
+        rig.sqs.inject(move |call| {
+            let entry = Fault::FailEntries(vec![dice.usize(..3)], QueueError::Unavailable("InternalError".into()));
+            let faults =
+                [Fault::unavailable(), Fault::denied(), Fault::DropAnswer, Fault::Hang, Fault::HangAfter, entry];
+            faults.get(dice.usize(..60)).cloned().filter(|_| call.op != Op::Describe)
+        });
+        for _ in 0..4 {
+            let (queue, journals) = (rig.open().await, rig.journals());
+            timeout(Duration::from_millis(random.u64(..3000)), queue.run(&plan, &journals, |_| {})).await.ok();
+            tokio::time::sleep(Duration::from_secs(random.u64(..30))).await;
+        }
+        rig.sqs.heal();
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        rig.run(&plan).await;
+
+        let (mut replayed, mut seen) = (rig.replayed(), HashSet::new());
+        replayed.retain(|body| seen.insert(body.clone()));
+        replayed.sort_by_key(|body| (body.as_bytes()[0], (!fifo).then(|| body[1..].parse::<u32>().unwrap())));
+        assert_eq!((replayed, rig.dead()), (chosen, kept), "seed {seed}");
+    }
 }
