@@ -8,6 +8,7 @@ use crate::{error, rules, verdict, waits};
 fn labelled_errors_meet_the_bar() {
     for file in [
         include_str!("../errors/common.json"),
+        include_str!("../errors/libraries.json"),
         include_str!("../errors/rare.json"),
         include_str!("../errors/mixed.json"),
         include_str!("../errors/provoked.json"),
