@@ -20,6 +20,11 @@ pub(crate) fn resident(pid: u32) -> Result<u64> {
     family(pid)?.into_iter().map(|pid| status_bytes(pid, "VmRSS:")).sum()
 }
 
+/// The part of [`resident`] that is not pages of files, which the kernel can drop and read again.
+pub(crate) fn anonymous(pid: u32) -> Result<u64> {
+    family(pid)?.into_iter().map(|pid| status_bytes(pid, "RssAnon:")).sum()
+}
+
 /// The most bytes that one process has had resident.
 pub(crate) fn peak_resident(pid: u32) -> Result<u64> {
     status_bytes(pid, "VmHWM:")

@@ -7,7 +7,7 @@ use backstop_tests::{Function, binary, sqs_event};
 
 use super::warm::{Runner, take_turns};
 use crate::Bench;
-use crate::measure::{cpu_time, median, resident};
+use crate::measure::{anonymous, cpu_time, median, resident};
 use crate::sides::{Side, Stage, TIMEOUT};
 use crate::table::{Table, megabytes, millis};
 use crate::traffic::{Failure, Shape};
@@ -44,7 +44,7 @@ fn start(bench: &Bench, side: Side, stage: &Stage, mode: Option<&str>) -> Functi
 /// Times a start and a first batch of one, and weighs the processes before and after a failure.
 fn cold(bench: &Bench, side: Side, table: &mut Table) -> Result<()> {
     let (mut wall, mut cpu) = (MODES.map(|_| Vec::new()), MODES.map(|_| Vec::new()));
-    let mut memory = [[0; MODES.len()]; 2];
+    let mut memory = [[0; MODES.len()]; 3];
     for round in 0..bench.pick(15, 5) {
         for (place, mode) in MODES.into_iter().enumerate() {
             let stage = Stage::new(false);
@@ -60,12 +60,14 @@ fn cold(bench: &Bench, side: Side, table: &mut Table) -> Result<()> {
                 function.invoke(event(USUAL.failing(10, Failure::Permanent)), TIMEOUT);
                 ensure!(stage.sqs().depth(&stage.dlq).total() == u64::from(mode.is_some()), "{}", function.logs());
                 memory[1][place] = resident(function.pid())?;
+                memory[2][place] = anonymous(function.pid())?;
             }
         }
     }
     table.row(added("Cold start, wall", &wall.map(median)));
     table.row(added("Cold start, CPU", &cpu.map(median)));
-    for (label, [alone, wrapped @ ..]) in ["Memory, healthy", "Memory, after a failure"].into_iter().zip(memory) {
+    let labels = ["Resident, healthy", "Resident, after a failure", "Of that, not pages of files"];
+    for (label, [alone, wrapped @ ..]) in labels.into_iter().zip(memory) {
         let more = wrapped.map(|bytes| format!("+{}", megabytes(bytes.saturating_sub(alone))));
         table.row([label.into(), megabytes(alone)].into_iter().chain(more));
     }
