@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use backstop_dlq::{Coverage, ExportReader, Letter};
 use backstop_engine::text::printable;
 use backstop_host::{Diff, DiffSummary, Policy, Recorded, Source};
@@ -58,9 +58,18 @@ struct Comparison {
     summary: DiffSummary,
     /// Dead letters that record no failure.
     without_error: u64,
+    /// Decisions that could not be read.
+    damaged: Damaged,
     /// How much of the dead-letter queue was seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     coverage: Option<Coverage>,
+}
+
+#[derive(Default, Serialize)]
+struct Damaged {
+    lines: u64,
+    /// Where the first is, and what is wrong with it.
+    first: Option<String>,
 }
 
 pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
@@ -70,8 +79,9 @@ pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         diff.add(&recorded);
         bar.inc(1);
     };
+    let mut damaged = Damaged::default();
     for path in &args.log {
-        read_log(path, &mut replay).with_context(|| format!("cannot read {}", path.display()))?;
+        read_log(path, &mut replay, &mut damaged).with_context(|| format!("cannot read {}", path.display()))?;
     }
     let mut without_error = 0;
     let mut replay_letter = |letter: Letter| match records::from_letter(letter) {
@@ -90,6 +100,7 @@ pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         coverage = Some(dlq::open(queue, globals).await?.scan(visit).await?);
     }
     if bar.position() == 0 {
+        damaged.first.map_or(Ok(()), |first| Err(anyhow!("no decision could be read: {first}")))?;
         bail!(
             r#"no recorded failure was found; it takes log lines with "event":"decision", or messages that Backstop parked"#
         );
@@ -97,13 +108,13 @@ pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     drop(bar);
 
     let summary = diff.finish();
-    let same = summary.changes.is_empty() && summary.need_body.is_empty();
+    let same = summary.changes.is_empty() && summary.need_body.is_empty() && damaged.lines == 0;
     let status = match coverage.as_ref().map_or(Status::Done, dlq::status_of) {
         Status::Done if !same => Status::NeedsAttention,
         status => status,
     };
     let (old, new) = (old.version().to_string(), new.version().to_string());
-    globals.output.print(&Comparison { old, new, summary, without_error, coverage })?;
+    globals.output.print(&Comparison { old, new, summary, without_error, damaged, coverage })?;
     Ok(status)
 }
 
@@ -113,7 +124,7 @@ async fn classifier(source: &Source, globals: &Globals) -> Result<Policy> {
     Ok(policy)
 }
 
-fn read_log(path: &Path, mut replay: impl FnMut(Recorded)) -> Result<()> {
+fn read_log(path: &Path, mut replay: impl FnMut(Recorded), damaged: &mut Damaged) -> Result<()> {
     let stream: Box<dyn Read> =
         if path == Path::new("-") { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
     let (mut reader, mut line) = (BufReader::with_capacity(1 << 16, stream), Vec::new());
@@ -127,8 +138,13 @@ fn read_log(path: &Path, mut replay: impl FnMut(Recorded)) -> Result<()> {
             _ => {}
         }
         // Handlers write to the same log, and their lines may hold any bytes.
-        let recorded = records::from_log_line(&String::from_utf8_lossy(&line));
-        recorded.with_context(|| format!("line {number}"))?.into_iter().for_each(&mut replay);
+        match records::from_log_line(&String::from_utf8_lossy(&line)) {
+            Ok(recorded) => recorded.into_iter().for_each(&mut replay),
+            Err(error) => {
+                damaged.lines += 1;
+                damaged.first.get_or_insert_with(|| format!("{}:{number} ({error})", path.display()));
+            }
+        }
     }
     Ok(())
 }
@@ -147,6 +163,9 @@ impl fmt::Display for Comparison {
             write!(f, " ({renamed} of them under another rule)")?;
         }
         writeln!(f, ".")?;
+        if let Some(first) = &self.damaged.first {
+            writeln!(f, "Left out: {}, first {}.", count(self.damaged.lines, "damaged line"), printable(first))?;
+        }
         if self.without_error > 0 {
             writeln!(f, "Left out: {} with no error on record.", count(self.without_error, "dead letter"))?;
         }

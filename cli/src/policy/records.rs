@@ -1,6 +1,6 @@
 //! Recorded failures: lines of a decision log, and dead letters.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use backstop_dlq::Letter;
 use backstop_engine::{Case, Class, Content, Delivery, Failure, History, Message, Stage};
 use backstop_host::{Recorded, millis};
@@ -59,7 +59,8 @@ struct Decision {
     attributes: Option<String>,
 }
 
-/// The failure in a line of a log, which may start with a time and a stream name. None for any other line.
+/// The failure in a line of a log, which may start with a time and a stream name. None for any other line,
+/// and an error for a decision that is damaged, as one is when the log service cuts it short.
 pub(super) fn from_log_line(line: &str) -> Result<Option<Recorded>> {
     let json = line.find('{').map_or("", |start| &line[start..]);
     if !json.contains(r#""decision""#) {
@@ -67,7 +68,7 @@ pub(super) fn from_log_line(line: &str) -> Result<Option<Recorded>> {
     }
     match serde_json::from_str::<Kind>(json) {
         Ok(kind) if kind.event == "decision" => serde_json::from_str::<Decision>(json)?.into_recorded(),
-        Err(error) if error.is_eof() => Err(error).context("the decision is cut short"),
+        Err(error) if json.contains(r#""event":"#) => Err(error.into()),
         _ => Ok(None),
     }
 }

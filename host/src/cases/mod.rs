@@ -12,6 +12,7 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
+use backstop_engine::text::{printable, shorten};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -122,9 +123,12 @@ impl FromStr for Cases {
         }
         let line_ends: Vec<_> = text.match_indices('\n').map(|(at, _)| at).collect();
         let line_of = |offset: usize| 1 + line_ends.partition_point(|end| *end < offset);
-        let tables: Tables = toml::from_str(text).map_err(|error| CasesError::Invalid {
-            line: line_of(error.span().map_or(0, |span| span.start)),
-            message: backstop_engine::text::printable(error.message()).into(),
+        let tables: Tables = toml::from_str(text).map_err(|error| {
+            let line = line_of(error.span().map_or(0, |span| span.start));
+            // Quoted with escapes, so that what cannot be seen, such as a no-break space, shows.
+            let mut source = text.lines().nth(line - 1).unwrap_or_default().to_owned();
+            shorten(&mut source, 100);
+            CasesError::Invalid { line, message: format!("{}, in {source:?}", printable(error.message())) }
         })?;
 
         let failures = tables.case.into_iter().map(|entry| read(line_of(entry.span().start), entry.into_inner()));

@@ -123,6 +123,7 @@ fn a_mistake_is_refused_with_its_line() {
         ("[[case]]\nexpect.action = 'keep'", "line 2: \"keep\" will not do: use one of retry, retry-now, park"),
         ("[[case]]\nexpect.delay = 30", "a number and a unit"),
         ("[[case]]\nexpect.delay = ['1m', '1s']", "the least and the most"),
+        ("[[case]]\nname\u{a0}= 'a'", r"name\u{a0}="),
         ("[[case]]\nattempts = 0", "line 2"),
         ("[[case]]\nstatus = [500, 503]", "line 2: give one value"),
         (&format!("[[case]]\nbody = {}", "[".repeat(100_000)), "line 2"),

@@ -110,6 +110,9 @@ fn diff_replays_a_real_log_and_real_dead_letters() {
         let sighted = desk.json(&format!("policy diff v1.wasm gold.toml {failures}"), 3);
         assert_eq!((&sighted["need_body"], &sighted["changes"][0]["count"]), (&json!({}), &json!(1)), "{failures}");
     }
+    desk.write("cut.log", r#"{"event":"decision","queue":"ord"#);
+    let partial = desk.json("policy diff v1.wasm v1.wasm --log default.log --log cut.log", 3);
+    assert_eq!((&partial["unchanged"], &partial["damaged"]["lines"]), (&json!(3), &json!(1)));
     assert!(desk.run("policy diff v1.wasm v2.toml --log v1.toml").stderr.contains("no recorded failure"));
 }
 
