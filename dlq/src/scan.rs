@@ -1,14 +1,10 @@
 //! Looks at every dead letter, and leaves the queue as it was.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
 
-use backstop_engine::Message;
-use backstop_queue::Embedded;
 use serde::{Deserialize, Serialize};
-use tokio::task::JoinHandle;
 
-use crate::receiver::Receiver;
+use crate::reader::Reader;
 use crate::{DeadLetters, Error, Letter, Result};
 
 /// Why a scan did not see everything.
@@ -56,7 +52,7 @@ impl DeadLetters {
         &self,
         mut visit: impl FnMut(Letter) -> Result<ControlFlow<()>, E>,
     ) -> Result<Coverage, E> {
-        let mut reader = Reader::looking(self).await?;
+        let mut reader = Reader::open(self).await?;
         let ended_early = async {
             while let Some(letters) = reader.next().await? {
                 for letter in letters {
@@ -70,71 +66,5 @@ impl DeadLetters {
         let ended_early = ended_early.await;
         let coverage = reader.finish(!matches!(ended_early, Ok(false))).await;
         ended_early.map(|_| coverage)
-    }
-}
-
-/// One pass over a queue that changes nothing.
-pub(crate) enum Reader {
-    Receiving(Box<Receiver>),
-    Browsing(Box<Browser>),
-}
-
-impl Reader {
-    pub(crate) async fn looking(queue: &DeadLetters) -> Result<Self> {
-        Ok(match &queue.service.file {
-            Some(file) => Self::Browsing(Browser::new(queue, file).into()),
-            None => Self::Receiving(Receiver::new(queue).await?.into()),
-        })
-    }
-
-    pub(crate) async fn next(&mut self) -> Result<Option<Vec<Letter>>> {
-        match self {
-            Self::Receiving(receiver) => receiver.next().await,
-            Self::Browsing(browser) => browser.next().await,
-        }
-    }
-
-    pub(crate) async fn finish(self, early: bool) -> Coverage {
-        match self {
-            Self::Receiving(receiver) => receiver.finish(early).await,
-            Self::Browsing(browser) => {
-                let gap = browser.queue.stop.is_requested().then_some(Gap::Interrupted);
-                let unseen = if early || gap.is_some() { browser.queue.info.depth.total() } else { 0 };
-                Coverage { seen: browser.seen, unseen: unseen.saturating_sub(browser.seen), gap, left_hidden: 0 }
-            }
-        }
-    }
-}
-
-type Page = backstop_queue::Result<(Vec<backstop_engine::Delivery>, u64)>;
-
-/// Reads an embedded queue without receiving, one page ahead of its caller.
-pub(crate) struct Browser {
-    queue: DeadLetters,
-    file: Embedded,
-    coming: JoinHandle<Page>,
-    seen: u64,
-}
-
-impl Browser {
-    fn new(queue: &DeadLetters, file: &Embedded) -> Self {
-        Self { coming: Self::fetch(queue, file, 0), queue: queue.clone(), file: file.clone(), seen: 0 }
-    }
-
-    fn fetch(queue: &DeadLetters, file: &Embedded, cursor: u64) -> JoinHandle<Page> {
-        let (file, id) = (file.clone(), queue.info.id.clone());
-        tokio::task::spawn_blocking(move || file.browse(&id, cursor))
-    }
-
-    async fn next(&mut self) -> Result<Option<Vec<Letter>>> {
-        let page = (&mut self.coming).await.map_err(|error| Error::Refused(error.to_string()))?;
-        let (deliveries, cursor) = page?;
-        self.coming = Self::fetch(&self.queue, &self.file, cursor);
-        if deliveries.is_empty() || self.queue.stop.is_requested() {
-            return Ok(None);
-        }
-        self.seen += deliveries.len() as u64;
-        let id: Arc<str> = self.queue.info.id.as_str().into();
-        Ok(Some(deliveries.into_iter().map(|delivery| Letter(Message::open(id.clone(), delivery))).collect()))
     }
 }

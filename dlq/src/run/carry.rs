@@ -11,12 +11,12 @@ use super::judge::Step;
 use super::trip::Trip;
 use crate::journal::entry::Entry;
 use crate::lines::LineWriter;
-use crate::receiver::Receiver;
+use crate::reader::Reader;
 use crate::{DeadLetters, ExportWriter, Fate, Outcome, Result, Tally, Why};
 
 pub(super) struct Carrier<'a, F> {
     pub(super) queue: &'a DeadLetters,
-    pub(super) receiver: Receiver,
+    pub(super) reader: Reader,
     pub(super) journal: LineWriter,
     pub(super) export: Option<ExportWriter>,
     /// Whether replayed originals stay.
@@ -116,8 +116,7 @@ impl<F: FnMut(&Fate)> Carrier<'_, F> {
         if ids.is_empty() {
             return Ok(());
         }
-        self.receiver.keep_going();
-        let results = self.receiver.delete(&ids).await;
+        let results = self.reader.delete(&ids).await;
         let message_ids: Vec<_> =
             ids.into_iter().zip(&results).filter(|(_, result)| result.is_ok()).map(|(id, _)| id).collect();
         self.tally.removed += message_ids.len() as u64;

@@ -15,7 +15,7 @@ mod trip;
 use self::judge::{Judge, Step};
 use self::past::Past;
 use crate::journal::new_run_id;
-use crate::scan::Reader;
+use crate::reader::Reader;
 use crate::{Coverage, DeadLetters, Ending, Error, Fate, Journals, Plan, Report, Result, Tally, Task, Why};
 
 impl DeadLetters {
@@ -31,7 +31,7 @@ impl DeadLetters {
         let mut tally = earlier.as_ref().map(|earlier| carried_over(&earlier.audit.tally)).unwrap_or_default();
         let mut judge = Judge::new(self, plan, past, run.clone().unwrap_or_else(|| new_run_id(self.now())), earlier)?;
 
-        let mut reader = Reader::looking(self).await?;
+        let mut reader = Reader::open(self).await?;
         let judged = async {
             while let Some(letters) = reader.next().await? {
                 for step in judge.judge(letters).await? {

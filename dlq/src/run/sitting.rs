@@ -12,10 +12,9 @@ use super::keys::Keys;
 use super::pace::Pace;
 use super::past::{Past, Unfinished};
 use super::returns::Returns;
-use crate::hold::lease_after;
 use crate::journal::entry::{End, Entry, Start, VERSION};
 use crate::journal::new_run_id;
-use crate::receiver::Receiver;
+use crate::reader::{Reader, lease_after};
 use crate::{DeadLetters, Ending, Error, ExportWriter, Fate, Journals, Plan, Report, Result, Sitting};
 
 /// The pause before reading a queue that has run dry again.
@@ -41,6 +40,7 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
         observe: F,
     ) -> Result<Self> {
         let (terms, redrive, now) = (plan.terms(queue), plan.redrive(), queue.now());
+        let reader = Reader::exclusive(queue).await?;
         let past = Past::of(journals, &terms.queue)?;
         let earlier = past.unfinished(&terms, now)?;
         let reopened = earlier.as_ref().map(|earlier| journals.reopen(&earlier.audit.run)).transpose()?;
@@ -48,7 +48,6 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
         let tally = earlier.as_ref().map(|earlier| carried_over(&earlier.audit.tally)).unwrap_or_default();
         let leases_end = earlier.as_ref().map(|earlier| Instant::now() + longest_lease(earlier));
         let judge = Judge::new(queue, plan, past, run.clone(), earlier)?;
-        let receiver = Receiver::new(queue).await?;
         let returns = match redrive.and_then(|redrive| redrive.max_returns) {
             Some(share) => Some(Returns::new(queue, share, &tally).await?),
             None => None,
@@ -63,7 +62,7 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
             None => journals.create(Start { v: VERSION, run, sitting, terms }),
         }?;
         let keep = redrive.is_some_and(|redrive| redrive.keep);
-        let carrier = Carrier { queue, receiver, journal, export, keep, tally, observe };
+        let carrier = Carrier { queue, reader, journal, export, keep, tally, observe };
         let keys = redrive.and_then(|redrive| Keys::new(queue, redrive));
         Ok(Self { queue, plan, judge, carrier, pace, returns, keys, leases_end })
     }
@@ -72,8 +71,8 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
     pub(super) async fn finish(mut self) -> Result<Report> {
         let worked = self.work().await;
         let ending = *worked.as_ref().unwrap_or(&Ending::Failed);
-        let Carrier { receiver, mut journal, tally, .. } = self.carrier;
-        let coverage = receiver.finish(ending != Ending::Finished || self.judge.has_enough()).await;
+        let Carrier { reader, mut journal, tally, .. } = self.carrier;
+        let coverage = reader.finish(ending != Ending::Finished || self.judge.has_enough()).await;
         let problem = worked.as_ref().err().map(ToString::to_string);
         let end = Entry::End(End { at: self.queue.now(), ending, problem, coverage });
         let recorded = journal.write(&end).and_then(|()| journal.sync());
@@ -94,7 +93,7 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
             if self.judge.has_enough() {
                 return Ok(Ending::Finished);
             }
-            let Some(letters) = self.carrier.receiver.next().await? else {
+            let Some(letters) = self.carrier.reader.next().await? else {
                 if !self.queue.stop.is_requested() && !self.expects_more().await? {
                     return Ok(Ending::Finished);
                 }
@@ -128,7 +127,7 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
     }
 
     async fn expects_more(&mut self) -> Result<bool> {
-        if self.leases_end.is_some_and(|end| Instant::now() < end) && self.carrier.receiver.others_remain().await? {
+        if self.leases_end.is_some_and(|end| Instant::now() < end) && self.carrier.reader.others_remain().await? {
             return Ok(true);
         }
         Ok(match &mut self.keys {

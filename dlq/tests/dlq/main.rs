@@ -4,6 +4,7 @@
 #[path = "../../../host/tests/host/components.rs"]
 mod components;
 mod deleting;
+mod embedded;
 mod fifo;
 mod formats;
 mod guards;

@@ -8,7 +8,7 @@ use backstop_engine::{Delivery, Message, Timestamp};
 use backstop_queue::{Entries, Error as QueueError, Receive, within};
 use futures_util::future::join_all;
 
-use crate::hold::Hold;
+use super::hold::Hold;
 use crate::queue::CALL_LIMIT;
 use crate::retry::{PAUSES, persistently};
 use crate::{Coverage, DeadLetters, Gap, Letter, Result};
@@ -37,7 +37,7 @@ pub(crate) struct Receiver {
 }
 
 impl Receiver {
-    pub(crate) async fn new(queue: &DeadLetters) -> Result<Self> {
+    pub(super) async fn new(queue: &DeadLetters) -> Result<Self> {
         Ok(Self {
             depth: queue.describe().await?.depth.total(),
             hold: Hold::new(queue),
@@ -52,9 +52,8 @@ impl Receiver {
         })
     }
 
-    /// Messages not seen before, with those of a FIFO group in order. They stay hidden until
-    /// [`finish`](Self::finish). None at the end, after which it may be asked again.
-    pub(crate) async fn next(&mut self) -> Result<Option<Vec<Letter>>> {
+    /// What it returns stays hidden until [`finish`](Self::finish).
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<Letter>>> {
         let mut empty_polls = 0;
         self.gap = self.gap.filter(|gap| *gap == Gap::InFlightLimit);
         while self.gap.is_none() && !self.queue.stop.is_requested() {
@@ -82,7 +81,7 @@ impl Receiver {
     }
 
     async fn is_exhausted(&self, long_polls: u32) -> Result<bool> {
-        if self.queue.service.file.is_some() || long_polls == MOST_EMPTY_LONG_POLLS {
+        if long_polls == MOST_EMPTY_LONG_POLLS {
             return Ok(true);
         }
         let none_visible = self.queue.describe().await?.depth.visible == 0;
@@ -143,34 +142,27 @@ impl Receiver {
         }
     }
 
-    /// Tells it that new arrivals are still of use.
-    pub(crate) fn keep_going(&mut self) {
+    pub(super) async fn delete(&mut self, ids: &[String]) -> Entries {
+        // New arrivals are still of use, then.
         self.stale_waves = 0;
-    }
-
-    /// Deletes held messages by their ids.
-    pub(crate) async fn delete(&mut self, ids: &[String]) -> Entries {
         let receipts = ids.iter().map(|id| self.hold.receipt(id).unwrap_or_default()).collect();
         let queue = &self.queue;
         let results = persistently(receipts, |part| async move { queue.bulk().delete(&part).await }).await;
         for (id, _) in ids.iter().zip(&results).filter(|(_, result)| result.is_ok()) {
             self.hold.forget(id);
-            if queue.service.file.is_none() {
-                self.removed.insert(id.as_str().into());
-            }
+            self.removed.insert(id.as_str().into());
         }
         results
     }
 
     /// Whether the queue has messages that we neither hold nor block.
-    pub(crate) async fn others_remain(&self) -> Result<bool> {
+    pub(super) async fn others_remain(&self) -> Result<bool> {
         let (depth, held) = (self.queue.describe().await?.depth, self.hold.len());
         // Some may have come back into view since the last receive.
         Ok(held < if self.queue.info.fifo && held > 0 { depth.hidden } else { depth.total() })
     }
 
-    /// Shows every held message again. `early` says that the caller had seen enough.
-    pub(crate) async fn finish(self, early: bool) -> Coverage {
+    pub(super) async fn finish(self, early: bool) -> Coverage {
         let held = self.hold.len();
         let mut unseen = self.depth.saturating_sub(self.seen);
         if unseen > 0

@@ -33,7 +33,7 @@ struct Lease {
 type Leases = Arc<Mutex<HashMap<Box<str>, Lease>>>;
 
 /// The messages that one reader has hidden. Dropping it lets their leases run out.
-pub(crate) struct Hold {
+pub(super) struct Hold {
     queue: DeadLetters,
     leases: Leases,
     began: Instant,
@@ -42,7 +42,7 @@ pub(crate) struct Hold {
 }
 
 impl Hold {
-    pub(crate) fn new(queue: &DeadLetters) -> Self {
+    pub(super) fn new(queue: &DeadLetters) -> Self {
         let (leases, began) = (Leases::default(), Instant::now());
         let (alive, ended) = oneshot::channel();
         let heartbeat = tokio::spawn(keep_hidden(queue.clone(), leases.clone(), began, ended));
@@ -50,31 +50,31 @@ impl Hold {
     }
 
     /// The visibility timeout to ask for now.
-    pub(crate) fn lease(&self) -> Duration {
+    pub(super) fn lease(&self) -> Duration {
         lease_after(self.began.elapsed())
     }
 
     /// Holds a delivery. False if it was held already, and its lease had run out.
-    pub(crate) fn add(&self, delivery: &Delivery, lease: Duration) -> bool {
+    pub(super) fn add(&self, delivery: &Delivery, lease: Duration) -> bool {
         let lease = Lease { receipt: delivery.receipt.as_str().into(), renew_at: Instant::now() + lease / 2 };
         self.leases.lock().insert(delivery.id.as_str().into(), lease).is_none()
     }
 
     /// The latest receipt of a held message.
-    pub(crate) fn receipt(&self, id: &str) -> Option<String> {
+    pub(super) fn receipt(&self, id: &str) -> Option<String> {
         self.leases.lock().get(id).map(|lease| lease.receipt.to_string())
     }
 
-    pub(crate) fn forget(&self, id: &str) {
+    pub(super) fn forget(&self, id: &str) {
         self.leases.lock().remove(id);
     }
 
-    pub(crate) fn len(&self) -> u64 {
+    pub(super) fn len(&self) -> u64 {
         self.leases.lock().len() as u64
     }
 
     /// Shows everything again. Returns how many stay hidden until their leases run out.
-    pub(crate) async fn release(self) -> u64 {
+    pub(super) async fn release(self) -> u64 {
         // A renewal that landed after the release would hide its messages again.
         drop(self.alive);
         self.heartbeat.await.ok();
