@@ -16,6 +16,8 @@ use crate::{Coverage, DeadLetters, Gap, Letter, Result};
 /// Most messages and bytes that one wave of receives should bring.
 const WAVE_MESSAGES: usize = 320;
 const WAVE_BYTES: usize = 16 << 20;
+/// A FIFO group is sent one message at a time, so speed takes more groups at once.
+const FIFO_WAVE_MESSAGES: usize = 1000;
 /// A short poll asks only some of SQS's servers; a long one asks them all.
 const LONG_POLL: Duration = Duration::from_secs(1);
 const MOST_EMPTY_LONG_POLLS: u32 = 3;
@@ -103,13 +105,14 @@ impl Receiver {
         let (mut received, mut largest) = (0_usize, 1);
         let queue: Arc<str> = self.queue.info.id.as_str().into();
         for answer in answers {
-            for delivery in answer.map_err(|error| failure = Some(error)).unwrap_or_default() {
+            let deliveries = answer.map_err(|error| failure = Some(error)).unwrap_or_default();
+            for (place, delivery) in deliveries.into_iter().enumerate() {
                 received += 1;
                 largest = largest.max(delivery.content.size());
                 if self.removed.contains(&*delivery.id) {
                     undead.push(delivery.receipt);
                 } else if self.hold.add(&delivery, how.visibility) {
-                    letters.push(Letter(Message::open(queue.clone(), delivery)));
+                    letters.push((place, Letter(Message::open(queue.clone(), delivery))));
                 }
             }
         }
@@ -120,7 +123,13 @@ impl Receiver {
             None => {}
         }
 
-        let widest = WAVE_MESSAGES.min(WAVE_BYTES / largest) / batch;
+        let fifo = self.queue.info.fifo;
+        if fifo {
+            // A group is in one answer only. Taking turns lets a small lot span many groups.
+            letters.sort_by_key(|(place, _)| *place);
+        }
+        let letters: Vec<_> = letters.into_iter().map(|(_, letter)| letter).collect();
+        let widest = if fifo { FIFO_WAVE_MESSAGES } else { WAVE_MESSAGES }.min(WAVE_BYTES / largest) / batch;
         self.width = (4 * received).div_ceil(batch).min(widest).max(1);
         self.seen += letters.len() as u64;
         self.repeats_in_a_row = if letters.is_empty() { self.repeats_in_a_row + received as u64 } else { 0 };
