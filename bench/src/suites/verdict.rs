@@ -24,9 +24,8 @@ const TIMED: [usize; 2] = [0, 4];
 pub(super) fn run(bench: &Bench) -> Result<()> {
     println!("The rules take turns at five kinds of condition, and the failure matches the last rule of its kind.");
     println!("Backstop's median includes copying into the sandbox; OPA's is evaluation alone, of a parsed input.");
-    println!("In order, the first match wins, as in Backstop. Unordered is open only to rules that never overlap.");
     println!("ns/op is the mean that `opa bench` prints first; it grows when the machine is busy.\n");
-    let mut table = Table::new(["Rules", "Matches on", "Backstop", "OPA, in order", "OPA, unordered", "Its ns/op"]);
+    let mut table = Table::new(["Rules", "Matches on", "Backstop", "OPA, median", "OPA, ns/op"]);
     for count in [5, 200] {
         let folder = TempDir::new()?;
         let policy = write_rules(folder.path(), count)?;
@@ -34,11 +33,9 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
             let number = count - KINDS.len() + kind;
             let (case, rule) = (matching(number), format!("r{number}"));
             let ours = time_ours(&policy, &case, &rule)?;
-            let [ordered, _] = time_opa(bench, &folder.path().join("ordered.rego"), &case, &rule)?;
-            let [unordered, per_op] = time_opa(bench, &folder.path().join("unordered.rego"), &case, &rule)?;
+            let theirs = time_opa(bench, &folder.path().join("rules.rego"), &case, &rule)?;
             let against = |theirs: Duration| format!("{} ({:.1}x)", micros(theirs), theirs.div_duration_f64(ours));
-            let theirs = [ordered, unordered, per_op].map(against);
-            table.row([count.to_string(), KINDS[kind].into(), micros(ours)].into_iter().chain(theirs));
+            table.row([count.to_string(), KINDS[kind].into(), micros(ours)].into_iter().chain(theirs.map(against)));
         }
     }
     table.print();
@@ -79,8 +76,7 @@ fn write_rules(folder: &Path, count: usize) -> Result<Policy> {
         rego.push(format!(" := {verdict} if {{\n{in_rego}\n}}"));
     }
     fs::write(folder.join("rules.toml"), toml)?;
-    fs::write(folder.join("ordered.rego"), [HEAD, &rego.join(" else")].concat())?;
-    fs::write(folder.join("unordered.rego"), [HEAD, &rego.join("\nverdict")].concat())?;
+    fs::write(folder.join("rules.rego"), [HEAD, &rego.join(" else")].concat())?;
     let built = backstop(no_aws()).args(["policy", "build", "rules.toml"]).current_dir(folder).output()?;
     ensure!(built.status.success(), "{built:?}");
     Ok(Policy::from_file(folder.join("rules.wasm"))?)
