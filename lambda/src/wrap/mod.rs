@@ -5,6 +5,8 @@
 mod answer;
 mod api;
 mod error;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod handler;
 mod instance;
 mod local;

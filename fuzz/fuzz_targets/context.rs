@@ -1,0 +1,61 @@
+//! Whatever a producer puts in our attribute, the message can be retried or parked, and comes back whole.
+#![no_main]
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backstop_engine::*;
+
+libfuzzer_sys::fuzz_target!(|text: &str| {
+    let content =
+        Content { attributes: [(CONTEXT_ATTRIBUTE.into(), Attribute::text(text))].into(), ..Content::new("body") };
+    if Limits::SQS.check(&content).is_err() {
+        return;
+    }
+    let now = Timestamp::from_millis(1_798_859_045_006);
+    let redrive = Some(RedrivePolicy { target: "dlq".into(), max_receives: 2 });
+    let (visibility, retention) = (Duration::from_secs(30), Duration::from_hours(96));
+    let info = QueueInfo {
+        id: "q".into(),
+        fifo: false,
+        visibility,
+        retention,
+        limits: Limits::SQS,
+        redrive,
+        depth: Depth::default(),
+    };
+    let delivery = Delivery {
+        id: "m".into(),
+        content,
+        sent_at: now,
+        first_received_at: now,
+        receive_count: 2,
+        ..Delivery::default()
+    };
+    let original = Message::open("q", delivery.clone());
+
+    let settings = Arc::new(Settings::default());
+    let mut tracker = Tracker::new(&settings);
+    let mut batch =
+        Batch::new(Arrival { deliveries: vec![delivery], ..Arrival::default() }, settings, &mut tracker, now, 0);
+    while !batch.is_settled() {
+        for job in batch.next_jobs(1, &mut tracker, now) {
+            batch.end(job.position, Ending::Failed(Box::default()), &mut tracker, now);
+            let case = batch.case(job.position, Some(&info), &tracker, now).unwrap();
+            batch.rule(
+                job.position,
+                case,
+                Ruling { policy: "p".into(), verdict: Err(String::new()) },
+                &mut tracker,
+                now,
+            );
+        }
+        for send in batch.plan(Queues { source: Ok(&info), dead_letter_limits: Limits::SQS }, &mut tracker, now).sends {
+            let mut sent = send.outgoing.content;
+            assert_eq!(Limits::SQS.check(&sent), Ok(()));
+            assert_eq!(Context::take_from(&mut sent).unwrap().id, original.id());
+            assert_eq!(&sent, original.content());
+            batch.sent(send.position, Ok(()), now);
+        }
+    }
+});
