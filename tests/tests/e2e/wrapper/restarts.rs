@@ -11,11 +11,11 @@ fn pid(value: &Value) -> Pid {
     Pid::from_raw(value.as_i64().unwrap() as i32)
 }
 
-/// An orphan that nothing reaps is as good as gone.
+/// A process that nothing has reaped is as good as gone, once all of its threads are.
 fn wait_for_death(pid: Pid) {
     wait_until("the process has ended", || {
-        let state = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-        kill(pid, None).is_err() || state.contains(") Z ")
+        let state = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+        kill(pid, None).is_err() || state.contains("State:\tZ") && state.contains("Threads:\t1\n")
     });
 }
 
