@@ -7,6 +7,9 @@ use crate::{Action, Class, QueueInfo, Settings, Timestamp, Verdict};
 /// How long a standard queue's receives and copies are stretched to last.
 const STANDARD_HOLD_OUT: Duration = Duration::from_hours(48);
 
+/// A little under the longest that one receive can hide a message.
+const LONGEST_WAIT: Duration = Duration::from_hours(11);
+
 /// What the engine does when the policy gives no verdict: retry, slowly, and never give up.
 pub(crate) fn fallback_verdict(attempts: u32) -> Verdict {
     Verdict {
@@ -35,7 +38,8 @@ pub(crate) fn hold(age: Duration, waits_left: Option<u32>, fifo: bool, settings:
     let stretched = waits_left.filter(|waits| *waits > 0 && age < horizon).map_or(Duration::ZERO, |waits| {
         let start = age.max(guard.min_hold);
         let growth = horizon.div_duration_f64(start).powf(1.0 / f64::from(waits));
-        start.mul_f64(growth).saturating_sub(age)
+        let later_waits = LONGEST_WAIT.min(settings.max_delay).saturating_mul(waits - 1);
+        start.mul_f64(growth).max(horizon.saturating_sub(later_waits)).saturating_sub(age)
     });
     jittered((age / 2).max(stretched).max(guard.min_hold), settings, draw)
 }

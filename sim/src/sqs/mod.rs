@@ -196,13 +196,16 @@ impl Sqs {
         })
     }
 
-    /// Waits until a receive might find something. Needs tokio's timers.
+    /// Waits until a receive might find something, or a hidden message was due and has expired. Needs tokio's timers.
     pub async fn ready(&self, queue: &str) {
         loop {
             let changed = self.0.changed.notified();
             match self.ready_in(queue) {
                 Some(Duration::ZERO) => return,
-                Some(wait) => drop(tokio::time::timeout(wait, changed).await),
+                Some(wait) => match tokio::time::timeout(wait, changed).await {
+                    Ok(()) => {}
+                    Err(_) => return,
+                },
                 None => changed.await,
             }
         }

@@ -116,7 +116,7 @@ fn breach(scenario: &Scenario, consumer: &Backstop, summary: &Summary) -> Option
         ("a message was lost", summary.lost > 0 || summary.discarded > 0),
         ("the queue never emptied", summary.queued > 0 && scenario.max_receives.is_some()),
         ("a reply missed its deadline", audit.overruns > 0),
-        ("a group ran out of order", audit.reordered > 0),
+        ("a group ran out of order", settings.order != Order::Continue && audit.reordered > 0),
         ("a stalled group went on", settings.order == Order::Stall && audit.passed_over_early > 0),
         ("a parked key went on", settings.order == Order::ParkKey && audit.passed_over > 0),
         ("work was done twice", settings.idempotency.is_some() && audit.unexplained_repeats > 0),

@@ -124,6 +124,17 @@ fn a_fifo_queue_holds_out_even_where_no_breaker_opens() {
 }
 
 #[test]
+fn a_fifo_queue_holds_out_for_a_day_if_told_to() {
+    let mut scenario = Scenario { outage: Some(Outage::lasting(Duration::from_hours(23))), ..Scenario::default() };
+    (scenario.queue.name, scenario.traffic.messages) = ("orders.fifo".into(), 300);
+    let mut consumer = stock();
+    consumer.settings.guard.fifo_hold_out = Duration::from_hours(24);
+    // A new instance would spend some messages' last waits on finding out about the outage.
+    scenario.fleet.lifetime = Duration::MAX;
+    assert_eq!(simulate(&scenario, &consumer).handled, 300);
+}
+
+#[test]
 fn a_fifo_message_is_retried_for_as_long_as_plain_sqs_would() {
     let mut scenario = calm();
     scenario.queue.name = "orders.fifo".into();
