@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use backstop_engine::{Settings, Vars};
-use backstop_host::{Policy, Source};
+use backstop_host::Source;
 use backstop_sim::{Backstop, Consumer, PlainRedrive, simulate_with_progress};
 
 use self::comparison::Comparison;
 use self::scenario::ScenarioArgs;
 use crate::Globals;
 use crate::output::{Status, progress};
+use crate::policy::source::{POLICY_HELP, open};
 
 /// Show what a policy does in an outage, beside plain SQS redrive
 ///
@@ -31,9 +32,8 @@ Examples:
   backstop simulate --policy policy.wasm --messages 50000 --spread 6h --outage-at 1h --outage 3h
   backstop simulate --fifo --outage 0s --poison 1% --flaky 5%")]
 pub(crate) struct Args {
-    /// A .wasm file or an s3:// URL [default: BACKSTOP_POLICY, or the stock policy]
-    #[arg(long)]
-    policy: Option<String>,
+    #[arg(long, help = format!("{POLICY_HELP} [default: BACKSTOP_POLICY, or the stock policy]"))]
+    policy: Option<Source>,
     #[command(flatten)]
     scenario: ScenarioArgs,
 }
@@ -42,10 +42,8 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let vars = Vars::from_env();
     let settings = Settings::default().overridden_by(&vars)?;
     let scenario = args.scenario.build()?;
-    let policy = match args.policy.as_deref().or(vars.text("BACKSTOP_POLICY")).unwrap_or("stock").parse()? {
-        Source::Stock => Policy::stock()?,
-        Source::At(location) => Policy::load(&location.read(&globals.aws).await?)?,
-    };
+    let source = args.policy.map_or_else(|| backstop_host::Settings::from_vars(&vars).map(|host| host.policy), Ok)?;
+    let policy = open(&source, &globals.aws).await?.policy;
     let comparison = tokio::task::spawn_blocking(move || {
         let play = |name, consumer: &dyn Consumer| {
             let bar = progress(Some(scenario.traffic.messages.into())).with_message(name);
