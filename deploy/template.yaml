@@ -304,7 +304,7 @@ Resources:
         Variables:
           AWS_LAMBDA_EXEC_WRAPPER: !If [Wrapped, /opt/bin/backstop-wrap, !Ref AWS::NoValue]
           BACKSTOP_POLICY: !Sub "s3://${PolicyBucket}/policy.wasm"
-          BACKSTOP_POLICY_FALLBACK: stock
+          BACKSTOP_POLICY_OPTIONAL: "true"
           BACKSTOP_MODE: !Ref Mode
           BACKSTOP_IDEMPOTENCY: !Ref Idempotency
           BACKSTOP_ORDER: !Ref Order
@@ -562,4 +562,4 @@ Outputs:
         - !If [HasTable, !Sub "BACKSTOP_STATE_TABLE=${Table},BACKSTOP_IDEMPOTENCY=${Idempotency},", ""]
         - !If [IsFifo, !Sub "BACKSTOP_ORDER=${Order},", ""]
         - !If [Pauses, !Sub "BACKSTOP_PAUSE_AFTER=${PauseAfter},", ""]
-        - !Sub "BACKSTOP_MODE=${Mode},BACKSTOP_POLICY=s3://${PolicyBucket}/policy.wasm,BACKSTOP_POLICY_FALLBACK=stock"
+        - !Sub "BACKSTOP_MODE=${Mode},BACKSTOP_POLICY=s3://${PolicyBucket}/policy.wasm,BACKSTOP_POLICY_OPTIONAL=true"

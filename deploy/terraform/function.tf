@@ -9,7 +9,7 @@ locals {
   policy_url    = "s3://${aws_s3_bucket.policies.id}/policy.wasm"
 
   environment = merge(
-    { BACKSTOP_POLICY = local.policy_url, BACKSTOP_POLICY_FALLBACK = "stock" },
+    { BACKSTOP_POLICY = local.policy_url, BACKSTOP_POLICY_OPTIONAL = "true" },
     local.wrapped ? { AWS_LAMBDA_EXEC_WRAPPER = "/opt/bin/backstop-wrap" } : {},
     var.state_table ? { BACKSTOP_STATE_TABLE = aws_dynamodb_table.state[0].name } : {},
     local.pauses ? { BACKSTOP_PAUSE_AFTER = var.pause_after } : {},

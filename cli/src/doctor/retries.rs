@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backstop_engine::{Case, Content, Delivery, Failure, History, Message, QueueInfo, Settings, format_duration};
-use backstop_host::{Location, Policy, Source, schedule};
+use backstop_host::{LoadError, Location, Policy, Source, schedule};
 use backstop_queue::Aws;
 
 use super::Level::{Note, Warning};
@@ -41,8 +41,8 @@ pub(super) async fn check(facts: &Facts, args: &Args, aws: &Aws, diagnosis: &mut
 }
 
 async fn policy_of(consumer: Option<&Consumer>, aws: &Aws, diagnosis: &mut Diagnosis) -> Result<Option<Policy>> {
-    let named = consumer.and_then(|consumer| consumer.variables.as_ref()?.text("BACKSTOP_POLICY"));
-    match named.map(str::parse::<Source>) {
+    let variables = consumer.and_then(|consumer| consumer.variables.as_ref());
+    match variables.and_then(|vars| vars.text("BACKSTOP_POLICY")).map(str::parse::<Source>) {
         None | Some(Ok(Source::Stock)) => {}
         Some(Ok(Source::At(Location::File(path)))) => diagnosis.add(
             Note,
@@ -51,8 +51,12 @@ async fn policy_of(consumer: Option<&Consumer>, aws: &Aws, diagnosis: &mut Diagn
             "Give the file with --policy.",
         ),
         Some(parsed) => {
-            let opened = async { source::open(&parsed?, aws).await };
-            return Ok(diagnosis.read("the function's policy", opened.await).map(|opened| opened.policy));
+            let opened = async { source::open(&parsed?, aws).await }.await;
+            let optional = variables.is_some_and(|vars| vars.switch("BACKSTOP_POLICY_OPTIONAL") == Ok(Some(true)));
+            let error = opened.as_ref().err().and_then(|error| error.downcast_ref());
+            if !(optional && matches!(error, Some(LoadError::Store(backstop_queue::Error::NotFound(_))))) {
+                return Ok(diagnosis.read("the function's policy", opened).map(|opened| opened.policy));
+            }
         }
     }
     Ok(Some(Policy::stock()?))

@@ -42,6 +42,8 @@ impl fmt::Display for Source {
 pub struct Settings {
     /// `BACKSTOP_POLICY`: the policy that decides.
     pub policy: Source,
+    /// `BACKSTOP_POLICY_OPTIONAL`: the stock policy decides while the location is known to be empty.
+    pub optional: bool,
     /// `BACKSTOP_POLICY_FALLBACK`: decides until the policy has loaded for the first time.
     pub fallback: Option<Source>,
     /// `BACKSTOP_POLICY_SHADOW`: is asked too, and changes nothing.
@@ -62,6 +64,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             policy: Source::Stock,
+            optional: false,
             fallback: None,
             shadow: None,
             keys: Vec::new(),
@@ -81,6 +84,7 @@ impl Settings {
         let defaults = Self::default();
         Ok(Self {
             policy: source("BACKSTOP_POLICY")?.unwrap_or_default(),
+            optional: vars.switch("BACKSTOP_POLICY_OPTIONAL")?.unwrap_or(defaults.optional),
             fallback: source("BACKSTOP_POLICY_FALLBACK")?,
             shadow: source("BACKSTOP_POLICY_SHADOW")?,
             keys: keys(vars)?,

@@ -94,6 +94,14 @@ impl Watcher {
             return (self.settings.clock.now(), Ok(()));
         };
         let (began, fetched) = self.fetch(location).await;
+        // Once something has been there, its absence is a fault like any other.
+        let unpublished = matches!(fetched, Err(LoadError::Store(Error::NotFound(_)))) && self.tag.is_none();
+        if unpublished && self.settings.optional && self.role == Role::Live {
+            if self.status.borrow().policy.is_none() {
+                self.loading.get_or_insert_with(|| spawn_blocking(Policy::stock));
+            }
+            return (began, Ok(()));
+        }
         let started = fetched.map(|object| {
             let Some(Object { bytes, tag }) = object else { return };
             let (settings, role) = (self.settings.clone(), self.role);

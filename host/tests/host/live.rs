@@ -66,6 +66,25 @@ async fn a_broken_or_missing_file_changes_nothing_and_is_counted_while_it_lasts(
 }
 
 #[tokio::test]
+async fn the_stock_policy_stands_in_for_an_optional_one_only_until_it_is_published() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("policy.wasm");
+    let optional =
+        |source| LivePolicy::new(Settings { optional: true, ..Hands::default().settings(source) }, denied_aws());
+    let policy = optional(at(&path));
+    assert!(policy.check().await.unwrap().starts_with("stock@"));
+
+    fs::write(&path, ledger(1, "permanent")).unwrap();
+    let published = policy.check().await.unwrap();
+    fs::remove_file(&path).unwrap();
+    assert!(policy.check().await.is_err() && published.starts_with("orders@1#"));
+    assert_eq!(ask(&policy).await.policy, published);
+
+    let unreachable = optional("s3://policies/orders.wasm".parse().unwrap());
+    assert!(ask(&unreachable).await.verdict.is_err());
+}
+
+#[tokio::test]
 async fn a_looping_policy_uses_up_the_time_of_one_batch_and_leaves_the_thread_free() {
     let file = file_of(&components::misbehaving(components::ENDLESS_LOOP));
     let settings = Settings { timeout: Duration::from_millis(5), ..Hands::default().settings(at(file.path())) };

@@ -72,12 +72,15 @@ async fn a_python_handler_is_deployed_parks_poison_follows_a_new_policy_and_is_r
     };
 
     // Until a policy is published, the stock one decides.
+    run(&["doctor", "orders"]);
     std::fs::write(&bug, "")?;
     send("ValidationError").await;
     eventually("the poison is parked", async || depths().await == (0, 1)).await;
 
     std::fs::write(folder.path().join("rules.toml"), RULES)?;
     run(&["policy", "publish", "rules.toml", output("PolicyUrl")]);
+    // The promise is 30 seconds, however idle the function is.
+    tokio::time::sleep(std::time::Duration::from_secs(31)).await;
     send("LedgerClosed").await;
     eventually("the new rule parks its message", async || depths().await == (0, 2)).await;
     run(&["dlq", "export", "orders", "letters.jsonl"]);
