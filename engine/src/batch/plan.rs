@@ -11,6 +11,8 @@ use crate::{
 /// The cap on hiding counts from the receive, and Lambda may sit on a batch before it invokes.
 const HIDE_SLACK: Duration = Duration::from_mins(10);
 
+const LONG_OUTAGE: Duration = Duration::from_hours(1);
+
 /// What is known of a queue and its dead-letter queue.
 #[derive(Clone, Copy, Debug)]
 pub struct Queues<'a> {
@@ -180,13 +182,21 @@ impl Batch {
                 Some(redrive) if delivery.receive_count >= redrive.max_receives => {
                     return self.copy(position, want, hold, delay.unwrap_or_default(), info, round);
                 }
-                // With nowhere to park it, a copy at least restarts its retention.
-                None if safe_for.is_zero() => {
-                    if self.copy(position, want, hold, delay.unwrap_or_default(), info, round).is_ok() {
-                        return Ok(());
-                    }
-                }
-                _ => delay = delay.map(|delay| delay.min(safe_for)),
+                _ => {}
+            }
+            // A copy restarts the retention of a message that has nowhere to be parked. In a long
+            // outage, it tells new instances that the receives so far were holds and not attempts.
+            let slot = &self.slots[position];
+            let outage_untold = round.tracker.outage().is_some()
+                && round.now.since(slot.first_received_at()) > LONG_OUTAGE
+                && !slot.carried().is_some_and(|copy| copy.outage);
+            if !safe_for.is_zero() {
+                delay = delay.map(|delay| delay.min(safe_for));
+            }
+            if (safe_for.is_zero() || outage_untold)
+                && self.copy(position, want, hold, delay.unwrap_or_default(), info, round).is_ok()
+            {
+                return Ok(());
             }
         }
         let hide_limit = round.info().map_or(round.queues.dead_letter_limits, |info| info.limits).hide;

@@ -107,6 +107,13 @@ fn a_day_on_three_receives_loses_nothing() {
 }
 
 #[test]
+fn a_queue_with_receives_to_spare_holds_out_for_a_day_too() {
+    let mut scenario = Scenario { max_receives: Some(30), ..long_outage(24, 300, "busy") };
+    scenario.traffic.spread = Duration::ZERO;
+    assert_eq!(simulate(&scenario, &stock()).handled, 300);
+}
+
+#[test]
 fn long_outages_lose_nothing_on_a_fifo_queue() {
     for (hours, messages) in [(3, 300), (3, 4), (24, 300), (24, 12)] {
         both_ways(&long_outage(hours, messages, "orders.fifo"), |summary| {
