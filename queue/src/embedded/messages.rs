@@ -11,9 +11,16 @@ use crate::{Error, Receive, Result};
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
 
-const SELECT_DELIVERY: &str =
-    "SELECT seq, receives, first_received_at, line, id, sent_at, moved_from, deduplication_id,
-    group_id, trace, attributes, body FROM messages JOIN contents USING (seq)";
+/// A query for the columns that `read_delivery` reads.
+macro_rules! select_deliveries {
+    ($condition:literal) => {
+        concat!(
+            "SELECT seq, receives, first_received_at, line, id, sent_at, moved_from, deduplication_id, group_id, ",
+            "trace, attributes, body FROM messages JOIN contents USING (seq) WHERE ",
+            $condition
+        )
+    };
+}
 
 /// One queue, within one transaction.
 pub(super) struct Messages<'a> {
@@ -135,7 +142,7 @@ impl<'a> Messages<'a> {
         let sql = "UPDATE messages SET visible_at = ?, receives = receives + 1,
                    first_received_at = coalesce(first_received_at, ?) WHERE seq = ?";
         self.db.prepare_cached(sql)?.execute([to_sql(self.now + visibility), to_sql(self.now), place.seq])?;
-        let mut query = self.db.prepare_cached(&format!("{SELECT_DELIVERY} WHERE seq = ?"))?;
+        let mut query = self.db.prepare_cached(select_deliveries!("seq = ?"))?;
         Ok(query.query_row([place.seq], read_delivery)?)
     }
 
@@ -187,8 +194,7 @@ impl<'a> Messages<'a> {
     /// Up to one call's worth of messages after the cursor `after`, and the next cursor.
     pub(super) fn browse(&self, after: u64) -> Result<(Vec<Delivery>, u64)> {
         // The `+` keeps SQLite on the primary key, which is already in order.
-        let mut query =
-            self.db.prepare_cached(&format!("{SELECT_DELIVERY} WHERE +queue = ? AND seq > ? ORDER BY seq LIMIT ?"))?;
+        let mut query = self.db.prepare_cached(select_deliveries!("+queue = ? AND seq > ? ORDER BY seq LIMIT ?"))?;
         let mut rows = query.query([self.queue.id, after as i64, LIMITS.batch_entries as i64])?;
         let (mut page, mut cursor, mut bytes) = (Vec::new(), after, 0);
         while bytes < LIMITS.batch_bytes

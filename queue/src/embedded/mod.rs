@@ -81,6 +81,8 @@ impl Embedded {
         setup.commit()?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "synchronous", "FULL")?;
+        // In KiB. A batch of FIFO groups touches index pages all over a deep queue.
+        connection.pragma_update(None, "cache_size", -16_384)?;
         let shared = Shared {
             connection: Mutex::new(connection),
             skipped_ms: AtomicU64::new(0),
