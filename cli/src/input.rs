@@ -31,9 +31,10 @@ impl Shape {
     /// A message that `queue` will accept.
     pub(crate) fn message(&self, body: String, queue: &QueueInfo) -> Result<Outgoing> {
         let group = match &self.group_by {
-            Some(field) => {
-                Some(field_of(&body, field).with_context(|| format!("the body has no text or number at {field}"))?)
-            }
+            Some(field) => Some(
+                field_of(&body, field)
+                    .with_context(|| format!("the body is not JSON with a text or a number at {field}"))?,
+            ),
             None => self.group.clone(),
         };
         if queue.fifo && group.is_none() {

@@ -83,6 +83,9 @@ async fn mappings(args: &Args, target: &Target, fleet: &Fleet) -> Result<Vec<Map
 }
 
 async fn existing_mappings(args: &Args, target: &Target, fleet: &Fleet) -> Result<Vec<Mapping>> {
+    if target.embedded.is_some() {
+        bail!("an embedded queue has no event source mapping; to pause it, stop its `backstop run`");
+    }
     let mappings = mappings(args, target, fleet).await?;
     if mappings.is_empty() {
         bail!("{} has no such event source mapping; a `backstop run` worker is paused by stopping it", args.queue);

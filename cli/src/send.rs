@@ -67,6 +67,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
 pub(crate) async fn send_file(target: &Target, path: &Path, shape: &Shape, resume: bool) -> Result<Option<u64>> {
     let input = Input::open(path)?;
     let (total, hash) = input.check(shape, &target.info)?;
+    if total == 0 {
+        eprintln!("{} holds no messages.", path.display());
+    }
     let messages = input.messages(shape, &target.info)?;
     let Some(file) = &target.embedded else { return send_all(target, total, messages).await.map(Some) };
     let messages = progress(Some(total)).with_message("loading").wrap_iter(messages);

@@ -87,7 +87,7 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Status> {
     Ok(Status::Done)
 }
 
-pub(super) fn from_rules(path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn from_rules(path: &Path) -> Result<Vec<u8>> {
     let file = path.display();
     let mut bytes = Vec::new();
     File::open(path)

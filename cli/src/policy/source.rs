@@ -5,7 +5,7 @@ use backstop_engine::Vars;
 use backstop_host::{Loader, Location, Policy, STOCK_WASM, Settings, Source};
 use backstop_queue::Aws;
 
-use super::build::from_rules;
+pub(crate) use super::build::from_rules;
 use crate::output::progress;
 
 pub(crate) const POLICY_HELP: &str = "A .wasm file, a rules file in TOML, an s3:// URL, or `stock`";
@@ -34,15 +34,17 @@ pub(crate) struct Opened {
 pub(crate) async fn open(source: &Source, aws: &Aws) -> Result<Opened> {
     let wasm = match source {
         Source::Stock => STOCK_WASM.to_vec(),
-        Source::At(Location::File(path)) if path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml")) => {
-            from_rules(path)?
-        }
+        Source::At(Location::File(path)) if is_rules(path) => from_rules(path)?,
         Source::At(location) => location.read(aws).await?,
     };
     let spinner = progress(None).with_message("compiling the policy");
     let policy = loader().load(&wasm).with_context(|| format!("cannot load {source}"))?;
     drop(spinner);
     Ok(Opened { wasm, policy })
+}
+
+pub(crate) fn is_rules(path: &std::path::Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
 }
 
 pub(super) fn loader() -> Loader {

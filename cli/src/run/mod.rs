@@ -6,15 +6,16 @@ mod stderr;
 mod summary;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use backstop_engine::{Settings, Vars, parse_duration};
 use backstop_host::LivePolicy;
 use backstop_queue::{Driver, Handler, Stop, Until, Worker};
+use tempfile::NamedTempFile;
 use tracing::level_filters::LevelFilter;
 
 use self::command::CommandHandler;
@@ -22,6 +23,7 @@ use self::summary::Summary;
 use crate::Globals;
 use crate::input::Shape;
 use crate::output::{Status, progress, stop_signal};
+use crate::policy::source;
 use crate::send::send_file;
 use crate::target::{EmbeddedArgs, QUEUE_HELP, Target};
 
@@ -51,7 +53,7 @@ pub(crate) struct Args {
     /// First send this file, one message on each line; - is standard input
     #[arg(long, short, value_name = "FILE")]
     input: Option<PathBuf>,
-    /// A .wasm file or an s3:// URL [default: BACKSTOP_POLICY, or the stock policy]
+    /// A .wasm file, a rules file or an s3:// URL [default: BACKSTOP_POLICY, or the stock policy]
     #[arg(long)]
     policy: Option<String>,
     /// Move an embedded queue's clock past each wait, so that a trial takes seconds
@@ -96,8 +98,14 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         Some(name) => Arc::new(function::start(name, &args.command, &settings, &vars, globals.output.json).await?),
         None => Arc::new(CommandHandler::new(&args.command, globals.output.json)?),
     };
-    let policy = LivePolicy::with_location(args.policy.as_deref(), globals.aws.clone())?;
-    let policy_version = policy.check().await?;
+    let built = built_from_rules(args.policy.as_deref())?;
+    let location = built.as_ref().map_or(args.policy.as_deref(), |file| file.path().to_str());
+    let policy = LivePolicy::with_location(location, globals.aws.clone())?;
+    let policy_version = policy.check().await.context("cannot use the policy")?;
+    if args.input.is_none() && !args.follow {
+        // Nothing could fill a new queue, so its name is a mistake.
+        Target::open(&args.queue, &globals.aws).await?;
+    }
     let target = Target::open_or_create(&args.queue, &args.embedded, &globals.aws).await?;
     let until = match (&target.embedded, args.follow, args.until_empty) {
         (None, ..) if args.skip_waits => bail!("--skip-waits needs an embedded queue: SQS's clock cannot be moved"),
@@ -162,6 +170,14 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         Stop::Asked => Status::Interrupted,
         Stop::Outage => Status::NeedsAttention,
     })
+}
+
+/// A rules file is built once, into a file that lasts as long as the run.
+fn built_from_rules(policy: Option<&str>) -> Result<Option<NamedTempFile>> {
+    let Some(rules) = policy.map(Path::new).filter(|path| source::is_rules(path)) else { return Ok(None) };
+    let file = NamedTempFile::new()?;
+    std::fs::write(&file, source::from_rules(rules)?)?;
+    Ok(Some(file))
 }
 
 fn settings(args: &Args, vars: &Vars) -> Result<Settings> {

@@ -112,6 +112,17 @@ fn a_missing_command_or_a_foreign_file_is_refused_at_once() {
 }
 
 #[test]
+fn a_mistyped_queue_is_an_error_and_a_rules_file_is_a_policy() {
+    let folder = Folder::with_input("1\n");
+    assert_eq!(folder.command(no_aws(), "run typo.db", "true").output().unwrap().status.code(), Some(1));
+
+    let rules = "[[rule]]\nname = \"ledger\"\nerror-type = \"LedgerError\"\nclass = \"permanent\"\n";
+    std::fs::write(folder.0.path().join("rules.toml"), rules).unwrap();
+    let output = folder.trial("--policy rules.toml", "echo 'LedgerError: closed' >&2; exit 1");
+    assert_eq!(summary(&output)["rules"][0]["rule"], "ledger");
+}
+
+#[test]
 fn a_hung_command_is_killed_and_a_flood_of_stderr_is_survived() {
     let folder = Folder::with_input("hang\nflood\n");
     let script = r#"case $(cat) in hang) sleep 600;; *) head -c 3000000 /dev/zero >&2; exit 65;; esac"#;
