@@ -46,7 +46,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// Error text for a log. Errors often quote their input, so this hides what is in quotes,
+/// Error text for a log. Errors often quote their input, so this hides what is in quotes or braces,
 /// a key's value as PostgreSQL reports it, and any long run of the body.
 ///
 /// ```
@@ -67,6 +67,7 @@ pub fn mask(text: &str, body: &str) -> String {
         ),
         None => text.to_owned(),
     };
+    let text = mask_outermost(mask_outermost(text, '{', '}'), '"', '"');
     let mut masked = String::new();
     let mut closer = None;
     let mut previous = ' ';
@@ -79,7 +80,7 @@ pub fn mask(text: &str, body: &str) -> String {
             Some(_) => {}
             None => {
                 closer = match c {
-                    '"' | '`' => Some(c),
+                    '`' => Some(c),
                     '\'' if !previous.is_alphanumeric() || masked.ends_with(" b") => Some(c),
                     '(' if previous == '=' || masked.ends_with("row contains ") => Some(')'),
                     _ => None,
@@ -92,4 +93,15 @@ pub fn mask(text: &str, body: &str) -> String {
     masked.extend(closer.map(|_| '…'));
     shorten(&mut masked, LONGEST);
     masked
+}
+
+/// Quoted JSON has quotes of its own, so pairing them up would show every other part.
+fn mask_outermost(text: String, opening: char, closing: char) -> String {
+    let Some((before, rest)) = text.split_once(opening) else { return text };
+    let (opened, closed) = (text.matches(opening).count(), text.matches(closing).count());
+    let is_closed = if opening == closing { opened % 2 == 0 } else { closed >= opened };
+    match rest.rsplit_once(closing).filter(|_| is_closed) {
+        Some((_, after)) => format!("{before}{opening}…{closing}{after}"),
+        None => format!("{before}{opening}…"),
+    }
 }

@@ -36,7 +36,7 @@ pub(crate) fn hold(age: Duration, waits_left: Option<u32>, fifo: bool, settings:
     let guard = &settings.guard;
     let horizon = if fifo { guard.fifo_hold_out } else { STANDARD_HOLD_OUT };
     let stretched = waits_left.filter(|waits| *waits > 0 && age < horizon).map_or(Duration::ZERO, |waits| {
-        let start = age.max(guard.min_hold);
+        let start = age.max(guard.min_hold).max(Duration::from_millis(1));
         let growth = horizon.div_duration_f64(start).powf(1.0 / f64::from(waits));
         let later_waits = LONGEST_WAIT.min(settings.max_delay).saturating_mul(waits - 1);
         start.mul_f64(growth).max(horizon.saturating_sub(later_waits)).saturating_sub(age)

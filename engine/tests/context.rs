@@ -29,7 +29,10 @@ fn masking_hides_what_errors_quote() {
         ("cannot parse card 4111 of Ada: no", "cannot parse <body>: no"),
         (r#"Unexpected token 'c', "card 4111"... is not JSON"#, r#"Unexpected token '…', "…"... is not JSON"#),
         ("Key (email)=(ada@example.com) already exists", "Key (email)=(…) already exists"),
-        (r#"bad value "a \" b" at line 1"#, r#"bad value "…" at line 1"#),
+        (r#"bad value "a \" b" at line 1"#, r#"bad value "…"#),
+        (r#"token 'x', ...""bob","b":x,"p":"839"... is not JSON"#, r#"token '…', ..."…"#),
+        (r#"bad payload "["Ada","4111"]" here"#, r#"bad payload "…" here"#),
+        ("no total in {'card': 4111, 'to': {'n': 1}}!", "no total in {…}!"),
         ("can't read b'4111', it's cut: \"4111", "can't read b'…', it's cut: \"…"),
     ] {
         assert_eq!(mask(text, body), masked);

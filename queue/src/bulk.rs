@@ -9,7 +9,8 @@ use tokio::time::Instant;
 
 use crate::{Broker, Entries, Error, Hide, Result, within};
 
-const REQUESTS_IN_FLIGHT: usize = 64;
+pub(crate) const REQUESTS_IN_FLIGHT: usize = 64;
+const KMS_PAUSE: Duration = Duration::from_millis(100);
 
 /// Splits work into requests, runs them concurrently, and answers within a time limit.
 ///
@@ -60,9 +61,15 @@ impl<'a> Bulk<'a> {
     }
 
     async fn request_with_retry<T: Sync>(&self, part: &[T], call: Call<T>) -> Entries {
-        let mut entries = match self.request(&part.iter().collect::<Vec<_>>(), call).await {
+        let first = self.request(&part.iter().collect::<Vec<_>>(), call).await;
+        let mut entries = match first {
             Ok(entries) => entries,
-            // The client has already retried the request as a whole.
+            // The SDK does not retry this throttle, and nothing has taken effect.
+            Err(Error::Unavailable(text)) if text.contains("KmsThrottled") || text.contains("KMS.Throttling") => {
+                tokio::time::sleep_until((Instant::now() + KMS_PAUSE).min(self.deadline)).await;
+                vec![Err(Error::Unavailable(text)); part.len()]
+            }
+            // The client has already retried any other request as a whole.
             Err(error) => return vec![Err(error); part.len()],
         };
         let (places, again): (Vec<usize>, Vec<&T>) =

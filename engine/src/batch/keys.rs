@@ -1,5 +1,7 @@
 //! A batch's view of the parked keys, under `park-key`.
 
+use std::collections::HashMap;
+
 use super::Batch;
 use super::slot::Step;
 use crate::{HoldCause, Order, Outcome, ParkedKey};
@@ -54,14 +56,16 @@ impl Batch {
         changes
     }
 
-    /// Keeps a group's handled messages on the queue: the store may still be waiting for them.
-    pub fn key_not_stored(&mut self, group: &str, problem: &str) {
-        self.keys.insert(group.to_owned(), Key::Unknown);
-        for slot in self.slots.iter_mut().filter(|slot| slot.message.content().group.as_deref() == Some(group)) {
-            if matches!(slot.step, Step::Settled(Outcome::Handled | Outcome::Duplicate | Outcome::Discarded)) {
+    /// Keeps these groups' handled messages on the queue: the store may still be waiting for them.
+    pub fn keys_not_stored(&mut self, problems: &HashMap<String, String>) {
+        self.keys.extend(problems.keys().map(|group| (group.clone(), Key::Unknown)));
+        for slot in &mut self.slots {
+            if let Some(problem) = slot.message.content().group.as_ref().and_then(|group| problems.get(group))
+                && matches!(slot.step, Step::Settled(Outcome::Handled | Outcome::Duplicate | Outcome::Discarded))
+            {
                 slot.step =
                     Step::Settled(Outcome::Waiting { hold: Some(HoldCause::Store), delay: None, copied: false });
-                slot.problem = Some(problem.to_owned());
+                slot.problem = Some(problem.clone());
             }
         }
     }

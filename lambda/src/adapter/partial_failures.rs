@@ -35,6 +35,11 @@ impl PartialFailures {
             return answer.clone();
         }
         let found = within(limit.min(LONGEST_WAIT), "Lambda", self.mappings.list(Some(function), Some(queue))).await;
+        // Until an update is over, pollers may still go by the setting before it.
+        let found = found.and_then(|mappings| match mappings.iter().find(|mapping| mapping.state == "Updating") {
+            Some(mapping) => Err(Error::Unavailable(format!("mapping {} is being updated", mapping.uuid))),
+            None => Ok(mappings),
+        });
         let fresh_for = if matches!(found, Err(Error::Unavailable(_))) { UNAVAILABLE_FOR } else { FRESH_FOR };
         let answer = match found {
             Ok(mappings) if mappings.is_empty() => Err(format!(

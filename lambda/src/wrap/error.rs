@@ -39,6 +39,9 @@ pub enum WrapError {
     /// The runtime's process ended.
     #[error("the runtime ended with {0}")]
     Exited(ExitStatus),
+    /// A restart has outlasted a whole invocation.
+    #[error("the runtime is still starting again; give the function a timeout longer than its initialisation")]
+    StillStarting,
     /// The runtime broke the protocol.
     #[error("the runtime asked for another event without answering this one")]
     NoReply,
@@ -54,7 +57,7 @@ impl WrapError {
             Self::Setup(_) | Self::Concurrent(_) => "Backstop.InvalidSetting",
             Self::NotStarted { .. } => "Runtime.InvalidEntrypoint",
             Self::Exited(_) => "Runtime.ExitError",
-            Self::Init { .. } | Self::NoReply | Self::Lambda(_) => "Runtime.Unknown",
+            Self::Init { .. } | Self::StillStarting | Self::NoReply | Self::Lambda(_) => "Runtime.Unknown",
         }
     }
 }

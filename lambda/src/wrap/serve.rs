@@ -110,7 +110,9 @@ impl Wrapper {
             deadline: Timestamp::from_millis(deadline),
             function_arn: api::text(&headers, FUNCTION_ARN).into(),
         };
-        if let Err(error) = self.runtime.ready().await {
+        let ready =
+            async || tokio::time::timeout(clock.until(invocation.deadline - CLOSING_TIME), self.runtime.ready()).await;
+        if let Err(error) = ready().await.unwrap_or(Err(WrapError::StillStarting)) {
             log_failed_restart(&error);
             self.reply(&headers, "error", report(&error)).await;
             return Ok(());
@@ -122,8 +124,7 @@ impl Wrapper {
             _ => self.runtime.pass(&headers, payload, &self.lambda).await?,
         }
         // Our next request lets Lambda freeze the sandbox, so the runtime's own comes first.
-        let closing = clock.until(invocation.deadline - CLOSING_TIME);
-        if let Ok(Err(error)) = tokio::time::timeout(closing, self.runtime.ready()).await {
+        if let Ok(Err(error)) = ready().await {
             log_failed_restart(&error);
         }
         Ok(())

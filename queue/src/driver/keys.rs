@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use futures_util::future::join_all;
+use tokio::sync::Semaphore;
 
 use super::Run;
+use crate::bulk::REQUESTS_IN_FLIGHT;
 use crate::{Error, ParkedKeys, Result, Store, within};
 
 impl Run {
@@ -19,27 +21,45 @@ impl Run {
 
     pub(super) async fn read_keys(&self) {
         let groups = self.batch.lock().keys_needed();
-        let read = async |group: String| {
-            let parked =
-                within(self.call_limit() / 2, "the state store", async { self.keys()?.get(&group).await }).await;
+        let read = async |group: String| self.keys()?.get(&group).await;
+        for (group, parked) in
+            self.for_each_key(groups.into_iter().map(|group| (group.clone(), read(group))).collect()).await
+        {
             if let Err(error) = &parked {
                 super::log::store_failed(&self.queue.id, error);
             }
             self.batch.lock().read_key(group, parked.ok());
-        };
-        join_all(groups.into_iter().map(read)).await;
+        }
     }
 
     /// Returns the groups whose keys could not be stored, and why.
     pub(super) async fn store_keys(&self) -> HashMap<String, String> {
         let changes = self.batch.lock().changed_keys();
-        let write = async |(group, parked): (String, _)| {
-            let stored =
-                within(self.call_limit(), "the state store", async { self.keys()?.set(&group, &parked).await }).await;
-            let problem = stored.err()?.to_string();
-            self.batch.lock().key_not_stored(&group, &problem);
-            Some((group, problem))
-        };
-        join_all(changes.into_iter().map(write)).await.into_iter().flatten().collect()
+        let write = async |group: String, parked| self.keys()?.set(&group, &parked).await;
+        let writes = changes.into_iter().map(|(group, parked)| (group.clone(), write(group, parked))).collect();
+        let results = self.for_each_key(writes).await.into_iter();
+        let problems: HashMap<_, _> =
+            results.filter_map(|(group, stored)| Some((group, stored.err()?.to_string()))).collect();
+        if !problems.is_empty() {
+            self.batch.lock().keys_not_stored(&problems);
+        }
+        problems
+    }
+
+    /// Makes the calls a few at a time, all within one limit.
+    async fn for_each_key<T>(&self, calls: Vec<(String, impl Future<Output = Result<T>>)>) -> Vec<(String, Result<T>)> {
+        if calls.is_empty() {
+            return Vec::new();
+        }
+        let (turns, give_up) = (Semaphore::new(REQUESTS_IN_FLIGHT), self.parts.clock.now() + self.call_limit());
+        let mut limited = Vec::with_capacity(calls.len());
+        for (group, call) in calls {
+            let turns = &turns;
+            limited.push(async move {
+                let _turn = turns.acquire().await;
+                (group, within(self.parts.clock.until(give_up), "the state store", call).await)
+            });
+        }
+        join_all(limited).await
     }
 }

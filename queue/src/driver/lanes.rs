@@ -36,9 +36,9 @@ impl Run {
         let clock = &self.parts.clock;
         // Dropping this stops the lanes that are tasks.
         let mut lanes = JoinSet::new();
-        let mut renew_at = self.times.lease.map(|lease| clock.now() + lease / 3);
         let mut more = 1;
         loop {
+            let renew_at = self.renew_if_due().await;
             let free = self.most_lanes.saturating_sub(self.lanes.load(SeqCst));
             let has_jobs = self.may_start() && self.with(|batch, tracker, now| batch.has_jobs(tracker, now));
             if has_jobs {
@@ -55,12 +55,6 @@ impl Run {
             more = if !woken || self.wants_lane.swap(false, SeqCst) { self.lanes.load(SeqCst).max(1) } else { 0 };
             if self.lanes.load(SeqCst) == 0 {
                 more = 1;
-            }
-            if let (Some(lease), Some(at)) = (self.times.lease, &mut renew_at)
-                && clock.now() >= *at
-            {
-                self.renew(lease).await;
-                *at = clock.now() + lease / 3;
             }
         }
         drop(lanes);
@@ -88,11 +82,17 @@ impl Run {
         self.may_start()
     }
 
-    async fn renew(&self, lease: Duration) {
-        let receipts = self.batch.lock().receipts_in_hand();
-        let hides: Vec<_> = receipts.into_iter().map(|receipt| Hide { receipt, duration: lease }).collect();
-        let results = Bulk::new(&*self.parts.broker, &self.queue.id, lease / 3).hide(&hides).await;
-        super::log::not_renewed(&self.queue.id, &results);
+    /// Keeps the messages hidden, however many rounds the batch takes. Returns when to do so next.
+    async fn renew_if_due(&self) -> Option<Timestamp> {
+        let (lease, now) = (self.times.lease?, self.parts.clock.now());
+        if now >= *self.renewed_at.lock() + lease / 3 {
+            *self.renewed_at.lock() = now;
+            let receipts = self.batch.lock().receipts_in_hand();
+            let hides: Vec<_> = receipts.into_iter().map(|receipt| Hide { receipt, duration: lease }).collect();
+            let results = Bulk::new(&*self.parts.broker, &self.queue.id, lease / 3).hide(&hides).await;
+            super::log::not_renewed(&self.queue.id, &results);
+        }
+        Some(*self.renewed_at.lock() + lease / 3)
     }
 
     fn add_lane(self: &Arc<Self>, lanes: &mut JoinSet<()>) {

@@ -195,6 +195,7 @@ impl Driver {
             classifier: parts.policies.for_batch().into(),
             batch: Mutex::new(batch),
             times: Times::new(allowance, now),
+            renewed_at: Mutex::new(now),
             lanes: AtomicUsize::new(0),
             most_lanes: if handler.width() > 1 { 1 } else { most_lanes },
             lane_event: Notify::new(),
@@ -211,6 +212,10 @@ impl Driver {
                 break;
             }
             run.settle().await;
+            // A long FIFO group could go on parking, a round for each message.
+            if parts.clock.now() >= run.times.last_round {
+                break;
+            }
         }
         run.store_keys().await;
 
@@ -251,6 +256,8 @@ struct Run {
     classifier: tokio::sync::Mutex<Box<dyn Classifier>>,
     batch: Mutex<Batch>,
     times: Times,
+    /// When the lease last began.
+    renewed_at: Mutex<Timestamp>,
     /// Lanes that are running. Each takes one job after another.
     lanes: AtomicUsize,
     most_lanes: usize,
@@ -277,6 +284,8 @@ struct Times {
     cutoff: Timestamp,
     /// Lanes that have not ended by themselves are left behind.
     lanes_gone: Timestamp,
+    /// No further round starts.
+    last_round: Timestamp,
     deadline: Timestamp,
     lease: Option<Duration>,
 }
@@ -292,6 +301,6 @@ impl Times {
         // Enough to make a first AWS client and a few calls on a small function.
         let reserve = (total / 5).clamp(Duration::from_millis(750), Duration::from_secs(10)).min(total / 2);
         let cutoff = deadline - reserve;
-        Self { cutoff, lanes_gone: cutoff + reserve / 5, deadline, lease }
+        Self { cutoff, lanes_gone: cutoff + reserve / 5, last_round: deadline - reserve / 3, deadline, lease }
     }
 }

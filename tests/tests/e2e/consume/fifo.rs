@@ -1,10 +1,12 @@
 //! Order within a group, in each mode.
 
-use backstop_engine::{Order, Reason};
-use backstop_queue::ParkedKeys;
+use std::sync::Arc;
+
+use backstop_engine::{Arrival, Failure, Job, Order, Reason};
+use backstop_queue::{Allowance, Driver, ParkedKeys};
 use backstop_sim::{Fault, Op};
 
-use super::rig::Rig;
+use super::rig::{Rig, SECOND};
 
 fn fifo(order: Order, max_receives: u32) -> Rig {
     let mut rig = Rig::new("orders.fifo", max_receives);
@@ -125,4 +127,18 @@ async fn a_released_key_runs_again() {
     rig.put(&["a2"]);
     rig.drain().await;
     assert_eq!(rig.calls(), ["poison a1", "a2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lease_is_renewed_across_the_rounds_of_a_group_that_keeps_parking() {
+    let rig = fifo(Order::Continue, 5);
+    rig.put(&["a1", "a2", "a3", "a4", "a5", "a6"]);
+    let driver = Driver::builder(Arc::new(rig.sqs.clone()), rig.policy.clone()).clock(rig.sqs.clock()).build();
+    let handler = Arc::new(|_: Job| async {
+        tokio::time::sleep(8 * SECOND).await;
+        Err(Failure::new("ValidationError", "no"))
+    });
+    let arrival = Arrival { queue: rig.queue.as_str().into(), fifo: true, deliveries: rig.sqs.take(&rig.queue, 10) };
+    driver.process(arrival, handler, Allowance::Lease(30 * SECOND)).await;
+    assert_eq!((rig.dead_letters().len(), rig.sqs.take(&rig.queue, 10)), (6, vec![]));
 }

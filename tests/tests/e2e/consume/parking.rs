@@ -58,6 +58,15 @@ async fn a_failed_entry_holds_back_only_its_own_message() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_kms_throttle_is_tried_again() {
+    let mut rig = Rig::new("orders", 5);
+    let mut throttle = Some(Fault::Refuse(Error::Unavailable("KmsThrottled".into())));
+    rig.sqs.inject(move |call| throttle.take_if(|_| call.op == Op::Send));
+    rig.put(&["poison"]);
+    assert!(rig.step().await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn calls_are_batched_by_tens() {
     let mut rig = Rig::new("orders", 5);
     (0..25).for_each(|_| rig.put(&["poison", "flaky", "fine", "fine"]));
