@@ -12,6 +12,7 @@ use tokio::time::{sleep, timeout};
 
 use super::slot::{Role, Status};
 use super::{News, Settings, Source};
+use crate::release::last_published;
 use crate::store::{Object, Store};
 use crate::{LoadError, Location, Policy, PublicKey};
 
@@ -67,6 +68,9 @@ impl Watcher {
             let outcome = tokio::select! {
                 loaded = finish(&mut self.loading) => {
                     self.refusal = loaded.as_ref().err().cloned();
+                    if loaded.is_err() {
+                        self.start_from_last_release().await;
+                    }
                     loaded.map(Some)
                 }
                 changed = requests.changed() => {
@@ -111,6 +115,19 @@ impl Watcher {
             }
         });
         (began, started)
+    }
+
+    /// A new instance has no last good policy of its own to keep, so it takes the one that the others have.
+    async fn start_from_last_release(&self) -> Option<()> {
+        let Source::At(location) = &self.source else { return None };
+        if self.role != Role::Live || self.status.borrow().policy.is_some() {
+            return None;
+        }
+        let wasm = timeout(FETCH_TIMEOUT, last_published(&self.store, location)).await.ok()??;
+        let settings = self.settings.clone();
+        let policy = spawn_blocking(move || admit(&wasm, &settings, Role::Live)).await.ok()?.ok()?;
+        self.status.send_modify(|status| status.policy = Some(policy));
+        Some(())
     }
 
     async fn fetch(&self, location: &Location) -> (Timestamp, Result<Option<Object>, LoadError>) {

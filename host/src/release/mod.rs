@@ -103,7 +103,7 @@ impl Releases {
             }
             .ok_or(ReleaseError::NothingEarlier)?,
         };
-        let archived = self.archive_of(&target.file);
+        let archived = archive_of(&self.location, &target.file);
         let wasm = self.store.get(&archived).await?.bytes;
         if file_hash(&wasm) != target.file {
             return Err(ReleaseError::Damaged(archived, "it is not the file that was published".into()));
@@ -159,7 +159,7 @@ impl Releases {
     }
 
     async fn read_history(&self) -> Result<(Vec<Release>, Option<String>), ReleaseError> {
-        let location = self.history_location();
+        let location = history_of(&self.location);
         match self.store.get(&location).await {
             Ok(object) => match history::decode(&object.bytes) {
                 Ok(releases) => Ok((releases, Some(object.tag))),
@@ -176,25 +176,31 @@ impl Releases {
             let (mut releases, tag) = self.read_history().await?;
             let numbered = entries.iter().cloned().zip(releases.len() + 1..);
             releases.extend(numbered.map(|(entry, number)| Release { number, ..entry }));
-            if self.store.put(&self.history_location(), &history::encode(&releases), Expected::from(&tag)).await? {
+            if self.store.put(&history_of(&self.location), &history::encode(&releases), Expected::from(&tag)).await? {
                 return Ok(releases.pop());
             }
         }
-        Err(ReleaseError::Conflict(self.history_location()))
+        Err(ReleaseError::Conflict(history_of(&self.location)))
     }
 
     /// A copy that is there already has the same hash, so a refused write is as good as a done one.
     async fn archive(&self, file: &str, wasm: &[u8]) -> backstop_queue::Result<bool> {
-        self.store.put(&self.archive_of(file), wasm, Expected::Nothing).await
+        self.store.put(&archive_of(&self.location, file), wasm, Expected::Nothing).await
     }
+}
 
-    fn archive_of(&self, file: &str) -> Location {
-        self.location.suffixed(&format!(".versions/{file}.wasm"))
-    }
+/// The file that was last published at `location`, if there is one and it can be read.
+pub(crate) async fn last_published(store: &Store, location: &Location) -> Option<Vec<u8>> {
+    let releases = history::decode(&store.get(&history_of(location)).await.ok()?.bytes).ok()?;
+    Some(store.get(&archive_of(location, &releases.last()?.file)).await.ok()?.bytes)
+}
 
-    fn history_location(&self) -> Location {
-        self.location.suffixed(".history.json")
-    }
+fn archive_of(location: &Location, file: &str) -> Location {
+    location.suffixed(&format!(".versions/{file}.wasm"))
+}
+
+fn history_of(location: &Location) -> Location {
+    location.suffixed(".history.json")
 }
 
 fn check_terms(live: Option<&Release>, release: &Release, change: &Change) -> Result<(), ReleaseError> {

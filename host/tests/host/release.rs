@@ -3,11 +3,13 @@
 use std::fs;
 use std::path::PathBuf;
 
-use backstop_host::{Change, Current, Loader, Location, Origin, Policy, Release, ReleaseError, Releases, SecretKey};
+use backstop_host::{
+    Change, Current, LivePolicy, Loader, Location, Origin, Policy, Release, ReleaseError, Releases, SecretKey,
+};
 use tempfile::TempDir;
 
 use crate::components;
-use crate::support::{denied_aws, ledger};
+use crate::support::{ask, denied_aws, ledger};
 
 type Changed = Result<Option<Release>, ReleaseError>;
 
@@ -46,6 +48,15 @@ impl Shelf {
     fn live(&self) -> String {
         Policy::from_file(self.path("")).unwrap().info().version.clone()
     }
+}
+
+#[tokio::test]
+async fn a_cold_start_on_a_corrupt_upload_takes_the_last_release() {
+    let shelf = Shelf::with(&[1, 2]).await;
+    fs::write(shelf.path(""), "not a policy").unwrap();
+    let policy = LivePolicy::with_location(shelf.path("").to_str(), denied_aws()).unwrap();
+    assert!(policy.check().await.is_err());
+    assert!(ask(&policy).await.policy.starts_with("orders@2#"));
 }
 
 #[tokio::test]
