@@ -82,6 +82,7 @@ impl Function {
         if let Some(unset) = RUNTIME_VARIABLES.into_iter().find(|name| std::env::var_os(name).is_none()) {
             return Err(Error::NotInLambda(unset));
         }
+        keep_freed_memory();
         let vars = Vars::from_env();
         logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
         let no_threads = |error: std::io::Error| Error::Runtime(error.into());
@@ -118,6 +119,15 @@ impl Function {
         });
         let runtime = Runtime::new(serve).layer(set_aside).run_concurrent();
         threads.serve(runtime).await.map_err(no_threads)?.map_err(Error::Runtime)
+    }
+}
+
+/// glibc gives a large batch's memory back to the system, only to fault it in again for the next.
+fn keep_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    for threshold in [nix::libc::M_TRIM_THRESHOLD, nix::libc::M_MMAP_THRESHOLD] {
+        // SAFETY: it takes two integers, and only tunes the allocator.
+        unsafe { nix::libc::mallopt(threshold, 16 << 20) };
     }
 }
 
