@@ -5,6 +5,7 @@ use std::collections::HashMap;
 
 use async_trait::async_trait;
 use aws_sdk_dynamodb::Client;
+use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_dynamodb::operation::put_item::PutItemError;
 use aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder;
 use aws_sdk_dynamodb::types::AttributeValue::{self, N, S};
@@ -43,6 +44,19 @@ impl DynamoStore {
         match expires {
             Some(expires) => request.item("expires", N(expires.as_millis().div_ceil(1000).to_string())),
             None => request,
+        }
+    }
+
+    /// A key that no longer holds our value is not ours to change, and that is no failure.
+    fn unless_outdated<T, E>(&self, action: &str, answer: Result<T, SdkError<E>>) -> Result<()>
+    where
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        match answer {
+            Err(error) if error.code() != Some("ConditionalCheckFailedException") => {
+                Err(Error::from_aws(action, &self.table, &error))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -100,14 +114,7 @@ impl Store for DynamoStore {
             .condition_expression("#value = :value")
             .expression_attribute_names("#value", "value")
             .expression_attribute_values(":value", S(value.into()));
-        match request.send().await {
-            Err(error)
-                if !error.as_service_error().is_some_and(|error| error.is_conditional_check_failed_exception()) =>
-            {
-                Err(Error::from_aws("dynamodb:PutItem", &self.table, &error))
-            }
-            _ => Ok(()),
-        }
+        self.unless_outdated("dynamodb:PutItem", request.send().await)
     }
 
     async fn remove(&self, key: &str, only_if: Option<&str>) -> Result<()> {
@@ -118,13 +125,6 @@ impl Store for DynamoStore {
                 .expression_attribute_names("#value", "value")
                 .expression_attribute_values(":value", S(value.into()));
         }
-        match request.send().await {
-            Err(error)
-                if !error.as_service_error().is_some_and(|error| error.is_conditional_check_failed_exception()) =>
-            {
-                Err(Error::from_aws("dynamodb:DeleteItem", &self.table, &error))
-            }
-            _ => Ok(()),
-        }
+        self.unless_outdated("dynamodb:DeleteItem", request.send().await)
     }
 }
