@@ -126,23 +126,21 @@ impl Worker {
     /// `idle` says that no batch is running, so nothing but time can change the queue.
     async fn poll(&self, mut max: usize, idle: bool) -> Result<Poll> {
         let outage = self.driver.outage(&self.queue.id);
-        let mut wait = LONG_POLL;
-        if let Until::Drained { file, .. } = &self.until {
-            wait = Duration::ZERO;
-            if idle {
-                let Some(due) = file.next_due(&self.queue.id)? else { return Ok(Poll::Empty) };
-                // Another process may send something sooner.
-                self.wait_until(due, Duration::from_secs(1)).await?;
-            }
+        if idle && let Until::Drained { file, .. } = &self.until {
+            let Some(due) = file.next_due(&self.queue.id)? else { return Ok(Poll::Empty) };
+            // Another process may send something sooner.
+            self.wait_until(due, Duration::from_secs(1)).await?;
         }
         if let Some(outage) = outage {
             self.wait_until(outage.next_probe, Duration::MAX).await?;
             max = 1;
         }
         let stops_when_empty = idle && matches!(self.until, Until::Empty);
-        if matches!(self.until, Until::Empty) {
-            wait = Duration::from_secs(2);
-        }
+        let wait = match self.until {
+            Until::Stopped => LONG_POLL,
+            Until::Empty => Duration::from_secs(2),
+            Until::Drained { .. } => Duration::ZERO,
+        };
         let broker = self.driver.broker();
         match broker.receive(&self.queue.id, Receive { max, wait, visibility: self.lease() }).await {
             Ok(none)

@@ -119,18 +119,17 @@ impl Batch {
     }
 
     fn decide(&mut self, position: usize, want: Want, round: &mut Round<'_>) {
-        let reason = match want {
-            Want::Park(reason) => Some(reason),
-            Want::Discard => Some(Reason::DiscardRefused),
-            _ => None,
-        };
-        let hold = match want {
-            Want::Retry(_) => None,
-            Want::Hold(cause) | Want::HoldUntil(cause, _) => Some(cause),
-            Want::Park(_) | Want::Discard => match self.objection(position, want, round) {
-                Some(cause) => Some(cause),
-                None if matches!(want, Want::Discard) => return self.release(position, Outcome::Discarded, round.now),
-                None => return self.park(position, reason.unwrap_or(Reason::Permanent), round),
+        // `reason` is why it is parked should it be unable to wait, if it has one of its own.
+        let (hold, reason) = match want {
+            Want::Retry(_) => (None, None),
+            Want::Hold(cause) | Want::HoldUntil(cause, _) => (Some(cause), None),
+            Want::Park(reason) => match self.objection(position, want, round) {
+                None => return self.park(position, reason, round),
+                hold => (hold, Some(reason)),
+            },
+            Want::Discard => match self.objection(position, want, round) {
+                None => return self.release(position, Outcome::Discarded, round.now),
+                hold => (hold, Some(Reason::DiscardRefused)),
             },
         };
         let Err(cannot_wait) = self.defer(position, want, hold, round) else { return };
