@@ -1,6 +1,8 @@
 //! Reads the keys that say which messages a rule is for.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use backstop_policy::type_names;
 use regex_lite::Regex;
@@ -39,6 +41,9 @@ pub(super) const SHARED_KEYS: &[&str] = &[
 pub(super) const RULE_KEYS: &[&str] = &["failing-for"];
 pub(super) const REDRIVE_KEYS: &[&str] = &["class", "rule", "park-reason", "consumer-version", "policy-version"];
 
+/// A table's name is repeated in the path of each of its keys.
+const MAX_PATH_BYTES: usize = 1024;
+
 pub(super) enum Condition {
     /// Exact values, which go in the index.
     OneOf(Vec<String>),
@@ -50,6 +55,7 @@ pub(super) fn read(rule: &Entry<'_>, own_keys: &[&str]) -> Result<Vec<(Fact, Con
     // A message can be parked without being tried, but cannot fail that way.
     let least_attempts = if own_keys == REDRIVE_KEYS { 0.0 } else { 1.0 };
     let mut conditions = Vec::new();
+    let mut indexed = BTreeSet::new();
     for entry in rule.members().filter(|entry| SHARED_KEYS.contains(&entry.key) || own_keys.contains(&entry.key)) {
         let (subject, how) = entry.key.split_once('-').unwrap_or((entry.key, ""));
         let fact = match subject {
@@ -63,8 +69,7 @@ pub(super) fn read(rule: &Entry<'_>, own_keys: &[&str]) -> Result<Vec<(Fact, Con
         for (name, condition) in named(&entry, how)? {
             let fact = fact(name);
             // The index holds one list of values for each fact of a rule.
-            if how.is_empty() && conditions.iter().any(|(other, c)| *other == fact && matches!(c, Condition::OneOf(_)))
-            {
+            if matches!(condition, Condition::OneOf(_)) && !indexed.insert(fact.clone()) {
                 return Err(
                     entry.problem(format!("`{}` names the same thing twice; give it one list of values", entry.key))
                 );
@@ -82,7 +87,7 @@ fn single(entry: &Entry<'_>, least_attempts: f64) -> Result<(Fact, Condition)> {
     Ok(match entry.key {
         "error-type" => (Fact::ErrorType, patterns(entry.each(error_type)?)),
         "code" => (Fact::Code, patterns(entry.each(|item| identifier(item, item.text()?.trim()))?)),
-        "status" => (Fact::Status, Condition::OneOf(entry.each(statuses)?.concat())),
+        "status" => (Fact::Status, statuses(entry)?),
         "error-contains" => (Fact::ErrorText, substrings(entry)?),
         "error-phrase" => (Fact::Phrase, Condition::OneOf(entry.each(phrase)?)),
         "error-regex" => (Fact::ErrorText, regexes(entry)?),
@@ -119,6 +124,9 @@ fn named(entry: &Entry<'_>, how: &str) -> Result<Vec<(String, Condition)>> {
     let mut conditions = Vec::new();
     let mut pending: Vec<_> = entry.members().map(|member| (member.key.to_owned(), member)).collect();
     while let Some((name, member)) = pending.pop() {
+        if name.len() > MAX_PATH_BYTES {
+            return Err(member.problem(format!("a name or a path can be at most {MAX_PATH_BYTES} bytes; shorten it")));
+        }
         if member.members().next().is_some() {
             pending.extend(member.members().map(|inner| (format!("{name}.{}", inner.key), inner)));
             continue;
@@ -200,15 +208,26 @@ fn queue(entry: &Entry<'_>) -> Result<String> {
     .into())
 }
 
-fn statuses(entry: &Entry<'_>) -> Result<Vec<String>> {
-    let text = entry.scalar()?.trim().to_lowercase();
-    if let [b'1'..=b'5', b'x', b'x'] = text.as_bytes() {
-        return Ok(vec![text]);
+/// Each status once, however many ranges hold it.
+fn statuses(entry: &Entry<'_>) -> Result<Condition> {
+    let mut is_listed = [false; 600];
+    let mut values = Vec::new();
+    for item in entry.items()? {
+        let text = item.scalar()?.trim().to_lowercase();
+        match text.as_bytes() {
+            [b'1'..=b'5', b'x', b'x'] => values.push(text),
+            _ => is_listed[status_range(&item, &text)?].fill(true),
+        }
     }
-    let status = |text: &str| text.trim().parse::<u16>().ok().filter(|status| (100..600).contains(status));
-    let (low, high) = text.split_once('-').unwrap_or((&text, &text));
+    values.extend((0..is_listed.len()).filter(|status| is_listed[*status]).map(|status| status.to_string()));
+    Ok(Condition::OneOf(values))
+}
+
+fn status_range(entry: &Entry<'_>, text: &str) -> Result<RangeInclusive<usize>> {
+    let status = |text: &str| text.trim().parse().ok().filter(|status| (100..600).contains(status));
+    let (low, high) = text.split_once('-').unwrap_or((text, text));
     match (status(low), status(high)) {
-        (Some(low), Some(high)) if low <= high => Ok((low..=high).map(|status| status.to_string()).collect()),
+        (Some(low), Some(high)) if low <= high => Ok(low..=high),
         _ => Err(entry.expected(r#"an HTTP status such as 503, "5xx" or "500-504""#)),
     }
 }

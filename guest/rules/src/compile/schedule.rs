@@ -7,6 +7,8 @@ use super::entry::{Entry, Result};
 pub(super) const KEYS: &[&str] = &["backoff", "tiers", "max-attempts", "give-up-after"];
 const RETRIED_CLASSES: [&str; 3] = ["transient", "throttled", "unknown"];
 const MAX_FACTOR: f64 = 100.0;
+/// The tiers of a class are copied into each of its rules.
+const MAX_TIERS: usize = 1000;
 
 /// The schedule of each class that is retried, in the order of [`RETRIED_CLASSES`].
 pub(super) struct Defaults([Retry; 3]);
@@ -44,7 +46,7 @@ pub(super) fn read(table: &Entry<'_>, base: &Retry) -> Result<Retry> {
         (Some(backoff), None) => {
             Retry { delays: self::backoff(&backoff, &base.delays)?, give_up_after: None, ..base.clone() }
         }
-        (None, Some(tiers)) => Retry::tiers(tiers.each(wait)?),
+        (None, Some(tiers)) => self::tiers(&tiers)?,
         (None, None) => base.clone(),
     };
     let max_attempts = table.get("max-attempts").map(|entry| entry.positive_count()).transpose()?;
@@ -61,6 +63,15 @@ pub(super) fn read(table: &Entry<'_>, base: &Retry) -> Result<Retry> {
         );
     }
     Ok(retry)
+}
+
+fn tiers(entry: &Entry<'_>) -> Result<Retry> {
+    let waits = entry.each(wait)?;
+    if waits.len() > MAX_TIERS {
+        let cure = "the last repeats until `max-attempts`, so leave out the rest";
+        return Err(entry.problem(format!("`tiers` can list at most {MAX_TIERS} waits; {cure}")));
+    }
+    Ok(Retry::tiers(waits))
 }
 
 fn backoff(entry: &Entry<'_>, base: &Delays) -> Result<Delays> {

@@ -71,6 +71,15 @@ fn a_file_past_the_limits_is_refused() {
     refused(&"#".repeat(MAX_FILE_BYTES + 1), 1, "at most 4 MiB");
     refused(&"[[rule]]\n".repeat(10_001), 10_001, "at most 10000");
     refused(&format!("a = {}", "[".repeat(100_000)), 1, "not valid TOML");
+    refused(&format!("[defaults.unknown]\ntiers = [{}]", "'1s',".repeat(1001)), 2, "at most 1000 waits");
+    refused(&format!("[[rule]]\nname = 'a'\nbody.{}.a = 1", "x".repeat(1025)), 3, "at most 1024 bytes");
+}
+
+#[test]
+fn a_rule_with_very_many_keys_and_ranges_builds_and_is_still_checked() {
+    let keys: String = (0..80_000).map(|number| format!("body.a.k{number} = 'x'\n")).collect();
+    let rule = format!("[[rule]]\nname = 'a'\naction = 'park'\nstatus = [{}]\n{keys}", "'100-599',".repeat(80_000));
+    refused(&format!("{rule}body.'a.k7' = 'y'"), 5, "twice");
 }
 
 #[test]
