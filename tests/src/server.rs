@@ -49,6 +49,8 @@ impl Server {
                 // Fails only if the peer has already gone.
                 let _ = stream.set_nodelay(true);
                 let mut http = http1::Builder::new();
+                // Lambda takes an error header of up to 1 MiB.
+                http.max_buf_size(2 << 20);
                 connections
                     .spawn(http.title_case_headers(true).serve_connection(TokioIo::new(stream), service.clone()));
             }

@@ -5,23 +5,25 @@ use std::time::Duration;
 
 use http::Response;
 use http_body_util::BodyExt;
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use tokio::process::Child;
 use tokio::sync::oneshot;
 
 use super::WrapError;
-use super::api::{self, Api, Ask, Body, Exchange};
+use super::api::{self, Body};
+use super::family::{self, Family};
+use super::listener::{Ask, Exchange, Listener};
 use super::upstream::Upstream;
 
+/// Tells a runtime where its Runtime API is.
+const ADDRESS: &str = "AWS_LAMBDA_RUNTIME_API";
 /// A runtime that has reported an init error gets this long to finish its log and exit.
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// Dropping it kills the process and whatever that started.
 pub(super) struct Instance {
     child: Child,
-    pub(super) group: Pid,
-    api: Api,
+    pub(super) family: Family,
+    listener: Listener,
     /// Its open request for an event.
     waiting: Option<oneshot::Sender<Response<Body>>>,
     /// Whether it has ever asked for an event.
@@ -37,16 +39,13 @@ impl Instance {
     ) -> Result<Self, WrapError> {
         let program = command.get_program().to_string_lossy().into_owned();
         let not_started = |problem| WrapError::NotStarted { program: program.clone(), problem };
-        let api = Api::start(upstream, restarted).await.map_err(not_started)?;
-        die_with_us(&mut command);
-        let child = tokio::process::Command::from(command)
-            .env("AWS_LAMBDA_RUNTIME_API", api.address.to_string())
-            .stdin(Stdio::null())
-            .process_group(0)
-            .spawn()
-            .map_err(not_started)?;
-        let group = Pid::from_raw(child.id().expect("it has not been waited for") as i32);
-        Ok(Self { child, group, api, waiting: None, initialised: false, killed: false })
+        let listener = Listener::start(upstream, restarted).await.map_err(not_started)?;
+        command.env(ADDRESS, listener.address.to_string()).stdin(Stdio::null());
+        family::set_apart(&mut command);
+        let child = tokio::process::Command::from(command).spawn().map_err(not_started)?;
+        let pid = child.id().expect("it has not been waited for");
+        let family = Family::new(pid, format!("{ADDRESS}={}", listener.address));
+        Ok(Self { child, family, listener, waiting: None, initialised: false, killed: false })
     }
 
     /// Waits until it asks for an event. An error means that it has ended.
@@ -92,7 +91,7 @@ impl Instance {
     async fn hear(&mut self) -> Result<Exchange, WrapError> {
         tokio::select! {
             biased;
-            Some(exchange) = self.api.exchanges.recv() => Ok(exchange),
+            Some(exchange) = self.listener.exchanges.recv() => Ok(exchange),
             _ = self.child.wait() => Err(self.end().await),
         }
     }
@@ -105,8 +104,8 @@ impl Instance {
 
     pub(super) fn kill(&mut self) {
         if !std::mem::replace(&mut self.killed, true) {
-            killpg(self.group, Signal::SIGKILL).ok();
-            // It may have left its group.
+            self.family.kill();
+            // This works even with no process groups and no /proc.
             self.child.start_kill().ok();
         }
     }
@@ -117,16 +116,3 @@ impl Drop for Instance {
         self.kill();
     }
 }
-
-/// Has the kernel kill the runtime if this process is killed outright.
-#[cfg(target_os = "linux")]
-fn die_with_us(command: &mut Command) {
-    use std::os::unix::process::CommandExt;
-
-    // SAFETY: between fork and exec, the closure makes one system call and allocates nothing.
-    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
-}
-
-/// Elsewhere, a runtime ends when its next request fails.
-#[cfg(not(target_os = "linux"))]
-fn die_with_us(_: &mut Command) {}

@@ -9,7 +9,6 @@ use backstop_engine::{Failure, Job, Timestamp};
 use backstop_queue::{Clock, Handler};
 use futures_util::future::BoxFuture;
 use http::HeaderValue;
-use nix::sys::signal::{Signal, killpg};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -68,9 +67,7 @@ impl LocalFunction {
 
     /// Kills the runtime and whatever it started.
     pub fn kill(&self) {
-        if let Some(group) = self.runtime.group() {
-            killpg(group, Signal::SIGKILL).ok();
-        }
+        self.runtime.kill();
     }
 }
 

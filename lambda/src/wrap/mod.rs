@@ -5,10 +5,12 @@
 mod answer;
 mod api;
 mod error;
+mod family;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod handler;
 mod instance;
+mod listener;
 mod local;
 mod records;
 mod runtime;

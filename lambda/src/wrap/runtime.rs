@@ -6,12 +6,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body_util::BodyExt;
+use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::WrapError;
-use super::api::{self, Ask, ERROR_BODY, ERROR_TYPE, Exchange, REQUEST_ID};
+use super::api::{self, ERROR_BODY, ERROR_TYPE, REQUEST_ID};
+use super::family::Family;
 use super::instance::Instance;
+use super::listener::{Ask, Exchange};
 use super::upstream::Upstream;
 
 /// What a runtime made of an event.
@@ -24,8 +27,8 @@ pub(super) struct Runtime {
     command: Box<dyn Fn() -> Command + Send + Sync>,
     upstream: Option<Upstream>,
     instance: Mutex<Option<Instance>>,
-    /// The latest process, which signals must reach while the instance is locked.
-    group: parking_lot::Mutex<Option<Pid>>,
+    /// The latest processes, which signals must reach while the instance is locked.
+    family: parking_lot::Mutex<Option<Family>>,
 }
 
 /// Kills a runtime that is left in the middle of an event, so that its work stops.
@@ -44,12 +47,21 @@ impl Drop for Busy<'_> {
 
 impl Runtime {
     pub(super) fn new(command: impl Fn() -> Command + Send + Sync + 'static, upstream: Option<Upstream>) -> Self {
-        Self { command: Box::new(command), upstream, instance: Mutex::default(), group: Default::default() }
+        Self { command: Box::new(command), upstream, instance: Mutex::default(), family: Default::default() }
     }
 
-    /// The process group of its latest process.
-    pub(super) fn group(&self) -> Option<Pid> {
-        *self.group.lock()
+    /// Sends `signal` to its latest process and to whatever that started. Gives the process, if there is one.
+    pub(super) fn signal(&self, signal: Signal) -> Option<Pid> {
+        let family = self.family.lock().clone()?;
+        family.signal(signal);
+        Some(family.head)
+    }
+
+    /// Kills its latest process and whatever that started.
+    pub(super) fn kill(&self) {
+        if let Some(family) = &*self.family.lock() {
+            family.kill();
+        }
     }
 
     /// Waits until a process asks for an event. It fails only if a new one cannot get that far.
@@ -64,9 +76,10 @@ impl Runtime {
             let instance = match &mut *slot {
                 Some(instance) => instance,
                 empty => {
-                    let started = Instance::start((self.command)(), self.upstream.clone(), self.group().is_some());
+                    let restarted = self.family.lock().is_some();
+                    let started = Instance::start((self.command)(), self.upstream.clone(), restarted);
                     let instance = empty.insert(started.await?);
-                    *self.group.lock() = Some(instance.group);
+                    *self.family.lock() = Some(instance.family.clone());
                     instance
                 }
             };

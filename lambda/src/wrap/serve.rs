@@ -11,7 +11,7 @@ use backstop_engine::{Settings, Timestamp, Vars};
 use backstop_queue::DriverBuilder;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
-use nix::sys::signal::{Signal, killpg};
+use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 use tokio::signal::unix::{SignalKind, signal};
@@ -43,7 +43,7 @@ pub async fn serve(address: &str, command: Vec<OsString>) -> ExitCode {
             let mut serving = std::pin::pin!(wrapper.run());
             tokio::select! {
                 biased;
-                Ok(signal) = stop_signal() => return wrapper.runtime.group().map_or(0, |group| stop(group, signal)).into(),
+                Ok(signal) = stop_signal() => return wrapper.runtime.signal(signal).map_or(0, |pid| await_exit(pid, signal)).into(),
                 Err(error) = &mut serving => error,
             }
         }
@@ -187,14 +187,13 @@ async fn stop_signal() -> std::io::Result<Signal> {
     }
 }
 
-/// Passes a signal on, and gives the runtime's exit code.
+/// Gives the exit code of a runtime that has been sent `signal`.
 ///
 /// It blocks the only thread on purpose: nothing may blame a message for this exit, or restart the runtime.
-fn stop(group: Pid, signal: Signal) -> u8 {
-    killpg(group, signal).ok();
+fn await_exit(runtime: Pid, signal: Signal) -> u8 {
     let give_up_at = Instant::now() + SHUTDOWN_TIME;
     loop {
-        match waitpid(group, Some(WaitPidFlag::WNOHANG)) {
+        match waitpid(runtime, Some(WaitPidFlag::WNOHANG)) {
             Ok(WaitStatus::StillAlive) if Instant::now() < give_up_at => std::thread::sleep(Duration::from_millis(2)),
             Ok(WaitStatus::Exited(_, code)) => return exit_code(Some(code), None),
             _ => return exit_code(None, Some(signal as i32)),

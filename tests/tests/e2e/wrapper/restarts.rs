@@ -53,6 +53,46 @@ fn a_hung_record_is_killed_with_its_children_and_a_slow_restart_is_nobodys_fault
     }
 }
 
+/// The helpers that the scattering handler has started, once all of them run.
+fn scattered(function: &Function) -> Vec<Pid> {
+    let helpers = || -> Vec<Pid> {
+        let lines: Vec<Value> = function.logs().lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        lines.iter().filter_map(|line| line.get("helper")).map(pid).collect()
+    };
+    wait_until("the helpers have started", || helpers().len() >= 3);
+    helpers()
+}
+
+#[test]
+fn a_hung_runtime_is_killed_with_descendants_that_left_its_group_or_lost_their_parent() {
+    let scene = Scene::standard();
+    let mut wrapper = scene.wrapped(Language::Python, &fixtures(), "scattering.handler");
+    let function = Function::start(wrapper.env("BACKSTOP_HANDLER_TIMEOUT", "4s"));
+    scene.send(["{}"]);
+    scene.deliver(&function);
+    scattered(&function).into_iter().for_each(wait_for_death);
+}
+
+#[test]
+fn a_signal_reaches_every_descendant() {
+    let scene = Scene::standard();
+    let function = Function::start(&mut scene.wrapped(Language::Python, &fixtures(), "scattering.handler"));
+    std::thread::scope(|scope| {
+        scope.spawn(|| function.invoke("{}", TIMEOUT));
+        let helpers = scattered(&function);
+        kill(Pid::from_raw(function.pid() as i32), Signal::SIGTERM).unwrap();
+        helpers.into_iter().for_each(wait_for_death);
+    });
+}
+
+#[test]
+fn an_error_header_of_a_megabyte_is_passed_on() {
+    let scene = Scene::standard();
+    let function = Function::start(&mut scene.wrapped(Language::Python, &fixtures(), "wordy.handler"));
+    let outcome = function.invoke("{}", TIMEOUT);
+    assert!(outcome.headers["lambda-runtime-function-xray-error-cause"].len() > 1_000_000);
+}
+
 #[test]
 fn with_no_limit_of_its_own_a_hang_is_answered_before_the_deadline() {
     for language in Language::ALL {
