@@ -17,7 +17,7 @@ use tokio::task::{JoinHandle, JoinSet};
 pub(crate) type Request = hyper::Request<Bytes>;
 pub(crate) type Response = hyper::Response<Full<Bytes>>;
 
-static THREADS: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("threads for the servers"));
+pub(crate) static THREADS: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("threads for the servers"));
 
 /// Serves until it is dropped.
 pub(crate) struct Server {

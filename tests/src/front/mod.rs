@@ -3,6 +3,7 @@
 mod lambda;
 mod messages;
 mod queues;
+mod quota;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -13,10 +14,11 @@ use backstop_sim::Sqs;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::aws_config;
 use crate::commands::ACCOUNT;
 use crate::server::{Request, Response, Server, json_response};
+use crate::{NoRoute, aws_config};
 pub use lambda::Mapping;
+use quota::Quota;
 
 /// An AWS endpoint on loopback that serves SQS from a model, and Lambda's event source mappings.
 pub struct Front {
@@ -36,6 +38,7 @@ struct State {
     actions: Vec<String>,
     denied: BTreeSet<String>,
     mappings: Vec<Mapping>,
+    control_plane: Quota,
     /// By queue name.
     tags: BTreeMap<String, BTreeMap<String, String>>,
     attributes: BTreeMap<String, BTreeMap<String, String>>,
@@ -49,6 +52,9 @@ impl Default for Front {
 }
 
 impl Front {
+    /// The requests a second that Lambda's control plane takes from all callers together.
+    pub const CONTROL_PLANE_RATE: usize = 15;
+
     /// Serves `sqs`, whose faults, latency and counts apply to these requests too.
     pub fn start(sqs: &Sqs) -> Self {
         let service = Arc::new(Service { sqs: sqs.clone(), ..Service::default() });
@@ -93,6 +99,27 @@ impl Front {
     /// The mappings as they are now.
     pub fn mappings(&self) -> Vec<Mapping> {
         self.service.state.lock().mappings.clone()
+    }
+
+    /// Turns `ReportBatchItemFailures` on or off on every mapping.
+    pub fn set_reports_failures(&self, on: bool) {
+        self.service.state.lock().mappings.iter_mut().for_each(|mapping| mapping.reports_failures = on);
+    }
+
+    /// Changes the control plane's rate, by the model's clock, from [`CONTROL_PLANE_RATE`](Self::CONTROL_PLANE_RATE).
+    /// At 0 every request is throttled.
+    pub fn limit_control_plane(&self, per_second: usize) {
+        self.service.state.lock().control_plane.per_second = per_second;
+    }
+
+    /// How many requests the control plane has had, whether it served, throttled or denied them.
+    pub fn control_plane_requests(&self) -> usize {
+        self.service.state.lock().actions.iter().filter(|action| action.starts_with("lambda:")).count()
+    }
+
+    /// Variables with which a command finds SQS here, and every other service `elsewhere`.
+    pub fn sqs_only<'a>(&'a self, elsewhere: &'a NoRoute) -> [(&'static str, &'a str); 2] {
+        [("AWS_ENDPOINT_URL", elsewhere.endpoint()), ("AWS_ENDPOINT_URL_SQS", self.endpoint())]
     }
 
     /// Tags a queue.
@@ -163,7 +190,11 @@ impl Service {
         }
         if let Some(operation) = lambda::operation(request) {
             self.authorize(format!("lambda:{operation}"))?;
-            return lambda::answer(&mut self.state.lock().mappings, request, &input);
+            let mut state = self.state.lock();
+            if !state.control_plane.admit(self.sqs.clock().now()) {
+                return Err(Error::Unavailable("TooManyRequestsException: Rate exceeded".into()));
+            }
+            return lambda::answer(&mut state.mappings, request, &input);
         }
         // The fourth part of a signature's scope names the service.
         let service = header(request, "authorization").split('/').nth(3).unwrap_or("unsigned");
@@ -198,6 +229,7 @@ fn explain(error: &Error) -> (u16, &str, &str) {
         Error::Denied(text) => (403, "AccessDenied", text),
         Error::Invalid(text) => (400, "InvalidParameterValue", text),
         Error::OverLimit(text) => (403, "OverLimit", text),
+        Error::Unavailable(text) if text.starts_with("TooManyRequests") => (429, "TooManyRequestsException", text),
         Error::Unavailable(text) if text.contains("Throttled") => (400, "RequestThrottled", text),
         Error::Unavailable(text) => (500, "InternalError", text),
     };

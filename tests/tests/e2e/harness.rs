@@ -1,12 +1,14 @@
 //! The stand-ins themselves, against the real SDK.
 
+use std::io::ErrorKind;
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use aws_sdk_sqs::error::ProvideErrorMetadata;
 use aws_sdk_sqs::types::{MessageAttributeValue, MessageSystemAttributeName, SendMessageBatchRequestEntry};
-use backstop_tests::{Front, Function, Mapping, Ministack, Reply, command, eventually, no_aws, repository};
+use backstop_tests::{Front, Function, Mapping, Ministack, NoRoute, Reply, command, eventually, no_aws, repository};
 
 fn echo_runtime() -> PathBuf {
     repository().join("tests/fixtures/echo_runtime.py")
@@ -50,6 +52,31 @@ async fn the_front_speaks_sqs_and_lambda_to_the_sdk() -> Result<()> {
     assert_eq!(listed.event_source_mappings().len(), 1);
     assert_eq!(front.actions()[..2], ["sqs:GetQueueUrl", "sqs:SendMessage"]);
     Ok(())
+}
+
+#[tokio::test]
+async fn the_control_plane_has_one_rate_for_all_callers() {
+    let front = Front::default();
+    let once = front.config().into_builder().retry_config(aws_config::retry::RetryConfig::disabled()).build();
+    let ask = async || aws_sdk_lambda::Client::new(&once).list_event_source_mappings().send().await;
+
+    front.limit_control_plane(0);
+    assert!(ask().await.unwrap_err().into_service_error().is_too_many_requests_exception());
+    front.limit_control_plane(1);
+    ask().await.unwrap();
+    eventually("a second caller is throttled", async || ask().await.is_err()).await;
+    front.sqs().skip(Duration::from_secs(1));
+    ask().await.unwrap();
+    assert!(front.control_plane_requests() >= 4);
+}
+
+#[test]
+fn with_no_route_a_connection_is_refused_or_never_answered() {
+    for (route, kind) in [(NoRoute::refused(), ErrorKind::ConnectionRefused), (NoRoute::dropped(), ErrorKind::TimedOut)]
+    {
+        let address = route.endpoint().trim_start_matches("http://").parse().unwrap();
+        assert_eq!(TcpStream::connect_timeout(&address, Duration::from_millis(1500)).unwrap_err().kind(), kind);
+    }
 }
 
 #[test]
