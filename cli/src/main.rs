@@ -15,7 +15,9 @@ mod target;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use backstop_engine::Vars;
 use backstop_engine::text::printable;
+use backstop_lambda::settings::Program;
 use backstop_queue::Aws;
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -112,7 +114,23 @@ async fn main() -> ExitCode {
     }
 }
 
+/// Stops on a setting that is misspelt or that `command` cannot honour, and warns of unknown ones.
+fn admit_settings(command: &Command) -> Result<()> {
+    let vars = Vars::from_env();
+    for name in vars.unknown_names() {
+        eprintln!("warning: {} is no setting of Backstop's, and has no effect", printable(name));
+    }
+    match command {
+        Command::Run(args) if args.lambda.is_some() => Program::LocalFunction.admit(&vars)?,
+        Command::Run(_) => Program::Worker.admit(&vars)?,
+        Command::Simulate(_) => Program::Simulation.admit(&vars)?,
+        _ => vars.refuse_misspelt()?,
+    }
+    Ok(())
+}
+
 async fn dispatch(command: Command, globals: &Globals) -> Result<Status> {
+    admit_settings(&command)?;
     match command {
         Command::Run(args) => run::run(args, globals).await,
         Command::Send(args) => send::run(args, globals).await,

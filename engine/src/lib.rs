@@ -14,6 +14,7 @@ mod parked_key;
 mod policy;
 mod queue;
 mod reported;
+mod setting_names;
 mod settings;
 mod stack_trace;
 pub mod text;
@@ -35,7 +36,8 @@ pub use policy::{
     Action, Case, Classifier, History, Policies, PolicyNews, RedriveAction, RedriveVerdict, Ruling, Verdict,
 };
 pub use queue::{Depth, Limits, QueueInfo, RedrivePolicy};
+pub use setting_names::{OTHER_VARIABLE_NAMES, SETTING_NAMES};
 pub use settings::{GuardSettings, IdempotencyKey, Order, Settings};
 pub use time::{Timestamp, format_duration, parse_duration};
 pub use tracker::Tracker;
-pub use vars::{SettingError, Vars};
+pub use vars::{Misspelt, SettingError, Vars};

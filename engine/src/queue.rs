@@ -104,6 +104,13 @@ pub struct QueueInfo {
     pub depth: Depth,
 }
 
+impl QueueInfo {
+    /// How long before retention would delete a message its waits end, so that it can be parked or copied.
+    pub fn retention_margin(&self) -> Duration {
+        (self.retention / 10).min(Duration::from_hours(6)).max(self.visibility * 2).min(self.retention / 2)
+    }
+}
+
 /// Where a queue moves messages that are received too often.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RedrivePolicy {

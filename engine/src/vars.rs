@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use crate::parse_duration;
+use crate::setting_names::Name;
 
 /// A variable that holds something unusable.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -20,6 +21,16 @@ pub struct SettingError {
     pub cure: String,
 }
 
+/// A variable whose name is a slip for a setting's. Its value is left out, since it may be a secret.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{given:?} is not a setting: did you mean {meant}? Rename it, or unset it")]
+pub struct Misspelt {
+    /// The name as it was written.
+    pub given: String,
+    /// The setting that it resembles.
+    pub meant: &'static str,
+}
+
 /// A snapshot of variables. A blank one counts as unset, since templates often leave them so.
 #[derive(Clone, Debug, Default)]
 pub struct Vars(BTreeMap<String, String>);
@@ -31,10 +42,38 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Vars {
 }
 
 impl Vars {
-    /// The `BACKSTOP_*` variables of this process.
+    /// The variables of this process that are Backstop's, or look it.
     pub fn from_env() -> Self {
-        let ours = std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"BACKSTOP_"));
+        let ours = std::env::vars_os().filter(|(name, _)| Name::of(&name.to_string_lossy()) != Name::Foreign);
         ours.map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())).collect()
+    }
+
+    /// Fails on the first name that is a slip for a setting's.
+    ///
+    /// ```
+    /// # use backstop_engine::Vars;
+    /// let vars = Vars::from_iter([("BACKSTOP_POLCY", "policy.wasm")]);
+    /// assert_eq!(vars.refuse_misspelt().unwrap_err().meant, "BACKSTOP_POLICY");
+    /// ```
+    pub fn refuse_misspelt(&self) -> Result<(), Misspelt> {
+        self.names().try_for_each(|given| match Name::of(given) {
+            Name::NearMiss(meant) => Err(Misspelt { given: given.into(), meant }),
+            _ => Ok(()),
+        })
+    }
+
+    /// The `BACKSTOP_*` names that resemble no setting, and so deserve a warning.
+    pub fn unknown_names(&self) -> impl Iterator<Item = &str> {
+        self.names().filter(|name| Name::of(name) == Name::Unknown)
+    }
+
+    /// Whether any variable is Backstop's, or looks it.
+    pub fn mentions_backstop(&self) -> bool {
+        self.names().any(|name| Name::of(name) != Name::Foreign)
+    }
+
+    fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str).filter(|name| self.text(name).is_some())
     }
 
     /// The variable's text.

@@ -54,8 +54,7 @@ pub(crate) fn waits_left(info: &QueueInfo, receive_count: u32, hops: u32) -> Opt
 
 /// The last moment at which a message can safely be put back before retention deletes it.
 pub(crate) fn last_safe_moment(info: &QueueInfo, sent_at: Timestamp) -> Timestamp {
-    let margin = (info.retention / 10).min(Duration::from_hours(6)).max(info.visibility * 2).min(info.retention / 2);
-    sent_at + (info.retention - margin)
+    sent_at + (info.retention - info.retention_margin())
 }
 
 /// Queues count in whole seconds.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use backstop_engine::SettingError;
+use backstop_engine::{Misspelt, SettingError};
 
 /// Why a function or a trial could not start or go on. A message's failure is never one of these.
 #[derive(thiserror::Error)]
@@ -11,6 +11,9 @@ pub enum Error {
     /// A `BACKSTOP_*` variable is wrong.
     #[error(transparent)]
     Setting(#[from] SettingError),
+    /// A variable's name is a slip for a setting's.
+    #[error(transparent)]
+    Misspelt(#[from] Misspelt),
     /// Idempotency or `park-key` is on, with nowhere to keep its state.
     #[error("idempotency and park-key need a DynamoDB table; name it in BACKSTOP_STATE_TABLE")]
     NoStateTable,

@@ -13,6 +13,7 @@ use tracing::Instrument;
 use tracing::level_filters::LevelFilter;
 
 use crate::adapter::{Adapter, Event, Invocation, InvokeError};
+use crate::settings::Program;
 use crate::threads::Threads;
 use crate::{Error, HandlerError, Input, logging, typed};
 
@@ -85,6 +86,7 @@ impl Function {
         keep_freed_memory();
         let vars = Vars::from_env();
         logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
+        Program::RustFunction.start_with(&vars)?;
         let no_threads = |error: std::io::Error| Error::Runtime(error.into());
         let threads = Threads::start(std::env::var_os("AWS_LAMBDA_MAX_CONCURRENCY").is_none()).map_err(no_threads)?;
         let adapter =

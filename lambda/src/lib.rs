@@ -31,6 +31,7 @@ mod handler_error;
 mod input;
 pub mod logging;
 mod panics;
+pub mod settings;
 mod threads;
 mod trial;
 mod typed;

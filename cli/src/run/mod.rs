@@ -49,7 +49,7 @@ pub(crate) struct Args {
     command: Vec<OsString>,
     /// Run a Python or Node Lambda handler, such as app.handler; COMMAND, if given, is its runtime
     #[arg(long, value_name = "HANDLER", conflicts_with = "concurrency")]
-    lambda: Option<String>,
+    pub(crate) lambda: Option<String>,
     /// First send this file, one message on each line; - is standard input
     #[arg(long, short, value_name = "FILE")]
     input: Option<PathBuf>,

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::error::Category;
 
-use super::InvokeError;
+use super::{CheckRequest, InvokeError};
 
 /// An event that Backstop serves.
 #[derive(Clone, Debug)]
@@ -18,6 +18,8 @@ pub enum Event {
     Batches(Vec<Arrival>),
     /// `{"backstop": "probe"}`, which a schedule sends to resume a paused mapping.
     Probe,
+    /// `{"backstop": "check"}`, which asks what the function can reach.
+    Check(CheckRequest),
 }
 
 #[derive(Deserialize)]
@@ -62,8 +64,9 @@ impl Event {
         let not_sqs = |why: String| InvokeError::NotSqs(why);
         // Checking the whole once is quicker than checking each string.
         let text = str::from_utf8(payload).map_err(|_| not_sqs("it is not UTF-8 text".into()))?;
+        let text = text.trim_start_matches('\u{FEFF}');
         // serde's own wording would quote the event.
-        let payload: Payload<'_> = serde_json::from_str(text.trim_start_matches('\u{FEFF}')).map_err(|error| {
+        let payload: Payload<'_> = serde_json::from_str(text).map_err(|error| {
             let place = format!("line {}, column {}", error.line(), error.column());
             not_sqs(match error.classify() {
                 Category::Data => {
@@ -74,7 +77,7 @@ impl Event {
         })?;
         let records = match payload {
             Payload { records: Some(records), .. } => records,
-            Payload { backstop: Some(Text(word)), .. } if word == "probe" => return Ok(Self::Probe),
+            Payload { backstop: Some(Text(word)), .. } if let Some(own) = Self::own(&word, text) => return Ok(own),
             _ => return Err(not_sqs("it has no Records".into())),
         };
 
@@ -98,6 +101,20 @@ impl Event {
             }
         }
         Ok(Self::Batches(batches))
+    }
+
+    /// One of Backstop's own events. However its other fields are written, it never reaches a handler.
+    fn own(word: &str, text: &str) -> Option<Self> {
+        let fields: serde_json::Value = serde_json::from_str(text).ok()?;
+        let field = |name: &str| fields[name].as_str().map(str::to_owned);
+        let check = || Self::Check(CheckRequest { queue: field("queue"), function: field("function") });
+        match word.trim().to_lowercase().as_str() {
+            "check" => Some(check()),
+            // Every release keeps a probe from the handler, so this form suits a function of unknown release.
+            "probe" if fields["only"] == "check" => Some(check()),
+            "probe" => Some(Self::Probe),
+            _ => None,
+        }
     }
 }
 

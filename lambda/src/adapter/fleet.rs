@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_engine::{Arrival, Outage, Timestamp, format_duration};
+use backstop_engine::{Arrival, Outage, SettingError, Timestamp, Vars, format_duration};
 use backstop_queue::{Aws, Fleet, Handler, Mapping, Pause, Receive, Report, Result, Watch, within};
 use parking_lot::Mutex;
 use tracing::{error, warn};
@@ -19,13 +19,14 @@ const RETENTION_SHARE: f64 = 0.5;
 
 pub(super) struct AutoPause {
     fleet: Fleet,
-    after: Duration,
+    after: Option<Duration>,
     next_try: Mutex<HashMap<String, Timestamp>>,
 }
 
 impl AutoPause {
-    pub(super) fn new(aws: Aws, after: Duration) -> Self {
-        Self { fleet: Fleet::new(aws), after, next_try: Mutex::default() }
+    pub(super) fn from_vars(aws: &Aws, vars: &Vars) -> Result<Self, SettingError> {
+        let after = vars.duration("BACKSTOP_PAUSE_AFTER")?;
+        Ok(Self { fleet: Fleet::new(aws.clone()), after, next_try: Mutex::default() })
     }
 
     /// Pauses if the breaker has been open long enough. Whatever goes wrong, holds carry on.
@@ -38,7 +39,9 @@ impl AutoPause {
         invocation: &Invocation,
     ) {
         let now = adapter.driver.clock().now();
-        if now.since(outage.since) < self.after || self.next_try.lock().get(queue).is_some_and(|next| now < *next) {
+        if self.after.is_none_or(|after| now.since(outage.since) < after)
+            || self.next_try.lock().get(queue).is_some_and(|next| now < *next)
+        {
             return;
         }
         self.next_try.lock().insert(queue.to_owned(), now + TRY_AGAIN_AFTER);
@@ -85,6 +88,9 @@ impl AutoPause {
         invocation: &Invocation,
         handler: Arc<dyn Handler>,
     ) -> Result<()> {
+        if self.after.is_none() {
+            return Err(backstop_queue::Error::Invalid("BACKSTOP_PAUSE_AFTER is not set".into()));
+        }
         let visits = async {
             let mappings = self.fleet.mappings.list(Some(&invocation.function_arn), None).await?;
             let on_sqs = mappings.iter().filter(|mapping| mapping.queue.split(':').nth(2) == Some("sqs"));

@@ -1,9 +1,12 @@
 //! Between a Lambda invocation and the driver. The Rust runtime and the wrapper both use this;
 //! a function's own code does not need it.
 
+mod check;
+mod check_report;
 mod event;
 mod fleet;
 mod metrics;
+mod own_events;
 mod partial_failures;
 
 use std::collections::HashSet;
@@ -15,6 +18,9 @@ use backstop_host::LivePolicy;
 use backstop_queue::{Allowance, Aws, Driver, DriverBuilder, DynamoStore, Handler, Report, Sqs};
 use serde::Serialize;
 
+pub use self::check::CheckRequest;
+use self::check::Checker;
+pub use self::check_report::{CheckReport, CheckedPart, Part, Reach};
 pub use self::event::Event;
 use self::fleet::AutoPause;
 use self::metrics::Metrics;
@@ -39,6 +45,9 @@ pub struct Invocation {
 pub struct Reply {
     /// The records that stay on the queue.
     pub batch_item_failures: Vec<ItemFailure>,
+    /// The answer to a check event.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<CheckReport>,
 }
 
 /// A record that stays on the queue.
@@ -81,6 +90,7 @@ pub struct Adapter {
     driver: Driver,
     partial_failures: Option<PartialFailures>,
     auto_pause: Option<AutoPause>,
+    checker: Option<Checker>,
     metrics: Metrics,
 }
 
@@ -100,6 +110,7 @@ impl Adapter {
         let settings = settings.overridden_by(vars)?;
         let aws = Aws::default();
         let policy = LivePolicy::from_env(aws.clone()).map_err(|error| Error::Policy(error.into()))?;
+        let checker = Some(Checker::new(&aws, &policy, vars));
         let mut driver = Driver::builder(Arc::new(Sqs::new(aws.clone())), Arc::new(policy));
         if settings.needs_store() {
             let table = vars.text(DynamoStore::TABLE_VARIABLE).ok_or(Error::NoStateTable)?;
@@ -107,7 +118,8 @@ impl Adapter {
         }
         Ok(Self {
             driver: finish(driver.settings(settings)).build(),
-            auto_pause: vars.duration("BACKSTOP_PAUSE_AFTER")?.map(|after| AutoPause::new(aws.clone(), after)),
+            auto_pause: Some(AutoPause::from_vars(&aws, vars)?),
+            checker,
             partial_failures: Some(PartialFailures::new(aws)),
             metrics: Metrics::from_vars(vars)?,
         })
@@ -115,7 +127,7 @@ impl Adapter {
 
     /// An adapter with no control plane and no metrics, whose caller honours partial failures.
     pub fn offline(driver: Driver) -> Self {
-        Self { driver, partial_failures: None, auto_pause: None, metrics: Metrics::default() }
+        Self { driver, partial_failures: None, auto_pause: None, checker: None, metrics: Metrics::default() }
     }
 
     /// Its driver.
@@ -131,10 +143,7 @@ impl Adapter {
         handler: Arc<dyn Handler>,
     ) -> Result<Reply, InvokeError> {
         let Event::Batches(batches) = event else {
-            let pausing =
-                self.auto_pause.as_ref().ok_or_else(|| InvokeError::Probe("BACKSTOP_PAUSE_AFTER is not set".into()))?;
-            let probed = Box::pin(pausing.probe(self, invocation, handler)).await;
-            return probed.map(|()| Reply::default()).map_err(|error| InvokeError::Probe(error.to_string()));
+            return Box::pin(self.answer_own_event(event, invocation, handler)).await;
         };
         let mut reports = Vec::with_capacity(batches.len());
         for arrival in batches {

@@ -26,6 +26,7 @@ use super::upstream::Upstream;
 use super::{Mode, WrapError};
 use crate::adapter::{Adapter, Event, Invocation};
 use crate::logging;
+use crate::settings::Program;
 
 const MAX_CONCURRENCY: &str = "AWS_LAMBDA_MAX_CONCURRENCY";
 const EXEC_WRAPPER: &str = "AWS_LAMBDA_EXEC_WRAPPER";
@@ -67,6 +68,7 @@ impl Wrapper {
     fn new(lambda: &Upstream, mut line: Vec<OsString>) -> Result<Self, WrapError> {
         let vars = Vars::from_env();
         logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
+        Program::Wrapper.start_with(&vars)?;
         if let Some(count) = std::env::var(MAX_CONCURRENCY).ok().filter(|count| !matches!(count.trim(), "" | "1")) {
             return Err(WrapError::Concurrent(count));
         }

@@ -1,0 +1,115 @@
+//! Refuses a setting that is misspelt, or that the program which is given it cannot honour.
+
+use backstop_engine::{SettingError, Vars};
+
+use crate::Error;
+
+/// A program that runs a handler, or plays one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Program {
+    /// A function that is built with this crate.
+    RustFunction,
+    /// `backstop-wrap`.
+    Wrapper,
+    /// `backstop run --lambda`.
+    LocalFunction,
+    /// `backstop run` with a command.
+    Worker,
+    /// `backstop simulate`.
+    Simulation,
+}
+
+impl Program {
+    /// Fails if `vars` holds a misspelt setting, or one that this program would have to ignore.
+    ///
+    /// ```
+    /// # use backstop_engine::Vars;
+    /// # use backstop_lambda::settings::Program;
+    /// let vars = Vars::from_iter([("BACKSTOP_PAUSE_AFTER", "5m")]);
+    /// assert!(Program::Wrapper.admit(&vars).is_ok());
+    /// assert!(Program::Worker.admit(&vars).is_err());
+    /// ```
+    pub fn admit(self, vars: &Vars) -> Result<(), Error> {
+        vars.refuse_misspelt()?;
+        self.admit_mode(vars)?;
+        self.admit_concurrency(vars)?;
+        self.admit_next_wrapper(vars)?;
+        self.admit_pausing(vars)?;
+        Ok(self.admit_metrics(vars)?)
+    }
+
+    /// [`admit`](Self::admit), with a warning in the log for each name that Backstop does not know.
+    pub(crate) fn start_with(self, vars: &Vars) -> Result<(), Error> {
+        for name in vars.unknown_names() {
+            tracing::warn!(event = "unknown_setting", name, "this is no setting of Backstop's, and has no effect");
+        }
+        self.admit(vars)
+    }
+
+    fn is_on_lambda(self) -> bool {
+        matches!(self, Self::RustFunction | Self::Wrapper)
+    }
+
+    fn has_a_runtime(self) -> bool {
+        matches!(self, Self::Wrapper | Self::LocalFunction)
+    }
+
+    fn admit_mode(self, vars: &Vars) -> Result<(), SettingError> {
+        let cure = match vars.text("BACKSTOP_MODE").unwrap_or("auto").to_lowercase().as_str() {
+            "batch" if !self.has_a_runtime() => "this handler takes one message at a time; use auto, or unset it",
+            "observe" if !self.is_on_lambda() => "only a function on Lambda can observe; unset it here",
+            "auto" | "record" | "batch" | "observe" => return Ok(()),
+            _ => "use auto, record, batch or observe",
+        };
+        refuse(vars, "BACKSTOP_MODE", cure)
+    }
+
+    fn admit_concurrency(self, vars: &Vars) -> Result<(), SettingError> {
+        if self.has_a_runtime() && vars.text("BACKSTOP_CONCURRENCY") != Some("1") {
+            refuse(vars, "BACKSTOP_CONCURRENCY", "a wrapped handler takes one call at a time; unset it")?;
+        }
+        Ok(())
+    }
+
+    fn admit_next_wrapper(self, vars: &Vars) -> Result<(), SettingError> {
+        const NAME: &str = "BACKSTOP_NEXT_WRAPPER";
+        match self {
+            Self::Wrapper if vars.text(NAME).is_some_and(is_the_wrapper) => {
+                refuse(vars, NAME, "Backstop would start itself without end; name the other wrapper, or unset it")
+            }
+            Self::Wrapper => Ok(()),
+            _ => refuse(vars, NAME, "only backstop-wrap starts a next wrapper; unset it here"),
+        }
+    }
+
+    fn admit_pausing(self, vars: &Vars) -> Result<(), SettingError> {
+        const NAME: &str = "BACKSTOP_PAUSE_AFTER";
+        if !self.is_on_lambda() {
+            refuse(vars, NAME, "only a function on Lambda has a mapping to pause; unset it here")?;
+        }
+        if vars.switch("BACKSTOP_GUARD")? == Some(false) {
+            refuse(vars, NAME, "it is the breaker that pauses, and BACKSTOP_GUARD turns that off; unset one of them")?;
+        }
+        Ok(())
+    }
+
+    fn admit_metrics(self, vars: &Vars) -> Result<(), SettingError> {
+        const CURE: &str = "only a function on Lambda writes metrics; unset it here";
+        match vars.switch("BACKSTOP_METRICS")? {
+            _ if self.is_on_lambda() => Ok(()),
+            Some(false) => Ok(()),
+            Some(true) => refuse(vars, "BACKSTOP_METRICS", CURE),
+            None => refuse(vars, "BACKSTOP_METRICS_NAMESPACE", CURE),
+        }
+    }
+}
+
+/// Whether `path` names Backstop's own wrapper.
+pub fn is_the_wrapper(path: &str) -> bool {
+    std::path::Path::new(path).ends_with("backstop-wrap")
+}
+
+/// Fails with `cure` if the variable is set at all.
+fn refuse(vars: &Vars, name: &'static str, cure: &str) -> Result<(), SettingError> {
+    vars.parse::<()>(name, |_| Err(cure.into())).map(drop)
+}
