@@ -47,7 +47,7 @@ pub struct Summary {
 pub struct CauseCount {
     /// The cause's [id](Cause::id).
     pub id: String,
-    /// The cause.
+    /// The cause, with the verdict on the example.
     #[serde(flatten)]
     pub cause: Cause,
     /// How many.
@@ -133,14 +133,14 @@ impl DeadLetters {
     }
 }
 
-fn count_cause(causes: &mut HashMap<Cause, CauseCount>, letter: &Letter) {
+fn count_cause(causes: &mut HashMap<String, CauseCount>, letter: &Letter) {
     let (mut cause, at) = (Cause::of(letter), letter.arrived_at());
-    if causes.len() >= MOST_CAUSES && !causes.contains_key(&cause) {
-        cause = Cause { rule: OTHERS.into(), error: OTHERS.into(), ..cause };
+    if causes.len() >= MOST_CAUSES && !causes.contains_key(&cause.id()) {
+        cause = Cause { rule: OTHERS.into(), error: OTHERS.into(), place: String::new(), ..cause };
     }
-    let counted = causes.entry(cause).or_insert_with_key(|cause| CauseCount {
-        id: cause.id(),
-        cause: cause.clone(),
+    let counted = causes.entry(cause.id()).or_insert_with_key(|id| CauseCount {
+        id: id.clone(),
+        cause,
         count: 0,
         first_seen: at,
         last_seen: at,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::failure::spelled;
 use crate::queue::check_attribute;
-use crate::text::shorten;
+use crate::text::{shorten, tidy};
 use crate::{Attribute, Attributes, Class, Content, Failure, Limits, Timestamp};
 
 /// The name of the attribute.
@@ -181,7 +181,25 @@ impl Context {
         }
         content.attributes.remove(CONTEXT_ATTRIBUTE);
         content.attributes.extend(stored.folded);
-        Some(Self { error: stored.context.error.map(Failure::tidied), ..stored.context })
+        let mut context = stored.context.tidied();
+        // An earlier release wrote errors as they came.
+        context.strike_credentials();
+        Some(context)
+    }
+
+    /// Cuts its texts to more than Backstop ever writes, since a forged one could be a megabyte.
+    fn tidied(mut self) -> Self {
+        const LONGEST_TEXT: usize = 2048;
+        let always = [&mut self.source, &mut self.rule, &mut self.consumer, &mut self.policy];
+        let sometimes = [&mut self.trace_id, &mut self.follows, &mut self.run].into_iter().flatten();
+        always.into_iter().chain(sometimes).for_each(|text| tidy(text, LONGEST_TEXT));
+        Self { error: self.error.map(Failure::tidied), ..self }
+    }
+
+    /// Strikes credentials from all that a handler wrote. Both [`attach_to`](Self::attach_to) and
+    /// [`take_from`](Self::take_from) do this, so none is sent or shown.
+    pub fn strike_credentials(&mut self) {
+        self.error.iter_mut().for_each(Failure::strike_credentials);
     }
 
     /// A copy of `content` that carries this context, trimmed to fit. None if even the least
@@ -206,6 +224,7 @@ impl Context {
         };
         let folded = displaced.and_then(|name| content.attributes.remove_entry(&name)).into_iter().collect();
         let mut stored = Stored { v: VERSION, context: self.clone(), folded };
+        stored.context.strike_credentials();
 
         let room = limits.message_bytes.checked_sub(content.size())?;
         let mut trims = TRIMS.iter();

@@ -3,6 +3,7 @@
 //! There is no I/O and no clock here. Time and jitter are arguments, and a queue's limits are data.
 
 mod batch;
+mod cause;
 mod context;
 mod decision;
 mod failure;
@@ -13,6 +14,7 @@ mod opened;
 mod parked_key;
 mod policy;
 mod queue;
+pub mod redact;
 mod reported;
 mod setting_names;
 mod settings;
@@ -24,6 +26,7 @@ mod vars;
 mod wait;
 
 pub use batch::{Arrival, Batch, Destination, Ending, Job, Plan, Planned, Queues};
+pub use cause::{CauseId, FailureCause};
 pub use context::{CONTEXT_ATTRIBUTE, Context, Reason, State};
 pub use decision::{Decision, HoldCause, Judgement, Outcome};
 pub use failure::{Cause, Class, Failure, Stage};

@@ -29,79 +29,23 @@ pub(crate) fn tidy(text: &mut String, max: usize) {
     }
 }
 
+/// Whether it could move a terminal's cursor or reorder its text.
+pub fn acts_on_terminals(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Spells out whatever could move a terminal's cursor or reorder its text.
 ///
 /// ```
 /// assert_eq!(backstop_engine::text::printable("a\x1b[2J\n"), r"a\u{1b}[2J\n");
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(acts) {
+    if !text.contains(acts_on_terminals) {
         return text.into();
     }
     let mut shown = String::with_capacity(text.len() + 16);
     for c in text.chars() {
-        if acts(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+        if acts_on_terminals(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
     }
     shown.into()
-}
-
-/// Error text for a log. Errors often quote their input, so this hides what is in quotes or braces,
-/// a key's value as PostgreSQL reports it, and any long run of the body.
-///
-/// ```
-/// let masked = backstop_engine::text::mask(r#"can't read "4111 1111" as a number"#, "{}");
-/// assert_eq!(masked, r#"can't read "…" as a number"#);
-/// ```
-pub fn mask(text: &str, body: &str) -> String {
-    const LONGEST: usize = 600;
-    const TELLING_BODY: usize = 8;
-
-    // The text may have been cut short within the body, so the start of the body is enough.
-    let opening = &body[..body.floor_char_boundary(64)];
-    let text = match text.find(opening).filter(|_| opening.len() >= TELLING_BODY) {
-        Some(start) => format!(
-            "{}<body>{}",
-            &text[..start],
-            text[start..].strip_prefix(body).unwrap_or("").replace(body, "<body>")
-        ),
-        None => text.to_owned(),
-    };
-    let text = mask_outermost(mask_outermost(text, '{', '}'), '"', '"');
-    let mut masked = String::new();
-    let mut closer = None;
-    let mut previous = ' ';
-    for c in text.chars() {
-        match closer {
-            Some(closing) if c == closing && previous != '\\' => {
-                masked.extend(['…', c]);
-                closer = None;
-            }
-            Some(_) => {}
-            None => {
-                closer = match c {
-                    '`' => Some(c),
-                    '\'' if !previous.is_alphanumeric() || masked.ends_with(" b") => Some(c),
-                    '(' if previous == '=' || masked.ends_with("row contains ") => Some(')'),
-                    _ => None,
-                };
-                masked.push(c);
-            }
-        }
-        previous = c;
-    }
-    masked.extend(closer.map(|_| '…'));
-    shorten(&mut masked, LONGEST);
-    masked
-}
-
-/// Quoted JSON has quotes of its own, so pairing them up would show every other part.
-fn mask_outermost(text: String, opening: char, closing: char) -> String {
-    let Some((before, rest)) = text.split_once(opening) else { return text };
-    let (opened, closed) = (text.matches(opening).count(), text.matches(closing).count());
-    let is_closed = if opening == closing { opened % 2 == 0 } else { closed >= opened };
-    match rest.rsplit_once(closing).filter(|_| is_closed) {
-        Some((_, after)) => format!("{before}{opening}…{closing}{after}"),
-        None => format!("{before}{opening}…"),
-    }
 }

@@ -3,7 +3,8 @@
 
 use std::sync::LazyLock;
 
-use backstop_engine::{Failure, field_of, text};
+use backstop_engine::redact::Mask;
+use backstop_engine::{Content, Failure, field_of, text};
 use backstop_policy::testing::Case;
 use backstop_rules::{Rules, compile};
 
@@ -29,7 +30,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let failure =
         reported.or_else(|| Failure::from_stack_trace(error)).unwrap_or_else(|| Failure::new("Error", error)).tidied();
     assert!(failure.message.len() <= 4096 && failure.message.chars().all(text::queue_allows));
-    assert!(text::mask(&failure.message, body).len() <= 600);
+    assert!(Mask::new(&Content::new(body)).failure(&failure).message.len() <= 600);
     assert!(!text::printable(error).contains(char::is_control));
     field_of(body, "Records.0.s3.object.key");
 

@@ -20,7 +20,7 @@ const _: () = assert!(PROBES[0].len() == PROBES[1].len());
 pub struct Recorded {
     /// What the policy saw, as far as is known.
     pub case: Case,
-    /// False if the record has no body or attributes, as in a default log.
+    /// False if the record has no body, attributes or group, as in a default log.
     pub has_content: bool,
     /// The policy version and the rule that decided, if the rest is exact enough to expect them again.
     pub decided_by: Option<(String, String)>,
@@ -144,5 +144,8 @@ impl Replayer {
 fn with_body(case: &Case, body: &str) -> Case {
     let mut message = Message::clone(&case.message);
     message.delivery.content.body = body.into();
+    if let Some(group) = &mut message.delivery.content.group {
+        *group = body.into();
+    }
     Case { message: Arc::new(message), ..case.clone() }
 }

@@ -1,14 +1,15 @@
 //! One version of a policy, loaded and ready to be asked.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use backstop_engine::text::printable;
 use backstop_engine::{Case, Classifier, Content, Delivery, Failure, History, Message, Policies, Stage};
 
 use crate::file::{PolicyFile, SETTINGS, STOCK_WASM};
-use crate::sandbox::{Code, Instance};
+use crate::sandbox::{Code, Instance, Interrupt};
 use crate::{Fault, LoadError, Loader, Session, store};
 
 /// How a policy introduces itself.
@@ -33,6 +34,8 @@ struct Loaded {
     code: Code,
     settings: Vec<u8>,
     info: Info,
+    /// The rules of `info`, gathered at the first verdict.
+    declared_rules: OnceLock<HashSet<String>>,
     hash: String,
     version: Arc<str>,
 }
@@ -54,11 +57,12 @@ impl Policy {
         let file = PolicyFile::parse(wasm)?;
         let code = Code::of(&file, loader)?;
         let settings = file.section(SETTINGS).unwrap_or_default().to_vec();
-        let info =
-            Instance::new(&code, &settings).and_then(|mut started| started.describe()).map_err(LoadError::Start)?;
+        let info = Instance::new(&code, &settings, &Interrupt::new(&code))
+            .and_then(|mut started| started.describe())
+            .map_err(LoadError::Start)?;
         let hash = hex::encode(file.hash());
         let version = format!("{}@{}#{}", printable(&info.name), printable(&info.version), &hash[..12]).into();
-        Ok(Self(Arc::new(Loaded { code, settings, info, hash, version })))
+        Ok(Self(Arc::new(Loaded { code, settings, info, declared_rules: OnceLock::new(), hash, version })))
     }
 
     /// [Loads](Self::load) the policy in a file.
@@ -93,7 +97,7 @@ impl Policy {
 
     /// A sandbox in which to ask it. Nothing starts until the first question.
     pub fn session(&self) -> Session {
-        Session::new(self.clone())
+        Session::new(self.clone(), self.new_interrupt())
     }
 
     /// Checks that it can serve a consumer: it must answer a few ordinary failures without a fault.
@@ -116,8 +120,17 @@ impl Policy {
         Ok(())
     }
 
-    pub(crate) fn start(&self) -> Result<Instance, Fault> {
-        Instance::new(&self.0.code, &self.0.settings)
+    pub(crate) fn new_interrupt(&self) -> Interrupt {
+        Interrupt::new(&self.0.code)
+    }
+
+    pub(crate) fn start(&self, interrupt: &Interrupt) -> Result<Instance, Fault> {
+        Instance::new(&self.0.code, &self.0.settings, interrupt)
+    }
+
+    /// Whether it listed this rule when it was loaded, before it had seen any message.
+    pub(crate) fn declares(&self, rule: &str) -> bool {
+        self.0.declared_rules.get_or_init(|| self.0.info.rules.iter().cloned().collect()).contains(rule)
     }
 }
 

@@ -3,11 +3,14 @@
 use async_trait::async_trait;
 use backstop_engine::{Case, Classifier, Message, RedriveVerdict, Ruling, Timestamp, Verdict};
 
-use crate::sandbox::Instance;
+use crate::sandbox::{Instance, Interrupt};
 use crate::{Fault, MAX_FUEL, Policy};
 
 /// How often a policy may run out of fuel or memory in one batch. Each time costs up to a second.
 const COSTLY_FAULTS: u32 = 3;
+
+/// Stands for a rule name that a policy made up. Names are logged, and that one could be part of a body.
+const UNDECLARED_RULE: &str = "undeclared-rule";
 
 /// What the last call cost, and who answered it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +26,7 @@ pub struct Usage {
 /// A sandbox for one policy. Its instance starts at the first call, and again after a fault.
 pub struct Session {
     policy: Policy,
+    interrupt: Interrupt,
     instance: Option<Instance>,
     stock: Option<Box<Session>>,
     usage: Usage,
@@ -30,8 +34,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(policy: Policy) -> Self {
-        Self { policy, instance: None, stock: None, usage: Usage::default(), costly_faults: 0 }
+    pub(crate) fn new(policy: Policy, interrupt: Interrupt) -> Self {
+        Self { policy, interrupt, instance: None, stock: None, usage: Usage::default(), costly_faults: 0 }
     }
 
     /// Asks what to do about a failure. What the policy leaves open, the stock rules decide.
@@ -64,18 +68,29 @@ impl Session {
         verdict
     }
 
+    /// What stops this session from another thread.
+    pub(crate) fn interrupt(&self) -> Interrupt {
+        self.interrupt.clone()
+    }
+
     /// Whether a call would find an instance already started.
     pub(crate) fn is_warm(&self) -> bool {
         self.instance.is_some()
     }
 
     pub(crate) fn classify_on(&mut self, case: &Case, fuel: u64) -> Result<Verdict, Fault> {
-        if let Some(verdict) = self.call(|instance| instance.classify(case, fuel))? {
+        if let Some(mut verdict) = self.call(|instance| instance.classify(case, fuel))? {
+            if !self.policy.declares(&verdict.rule) {
+                verdict.rule = UNDECLARED_RULE.into();
+            }
             return Ok(verdict);
         }
         let stock = match &mut self.stock {
             Some(stock) => stock,
-            empty => empty.insert(Policy::stock().map_err(|why| Fault::NotLoaded(why.to_string()))?.session().into()),
+            empty => {
+                let policy = Policy::stock().map_err(|why| Fault::NotLoaded(why.to_string()))?;
+                empty.insert(Session::new(policy, self.interrupt.clone()).into())
+            }
         };
         let verdict = stock.call(|instance| instance.classify(case, fuel));
         self.usage.fuel += stock.usage.fuel;
@@ -87,7 +102,7 @@ impl Session {
         self.usage = Usage::default();
         let instance = match &mut self.instance {
             Some(instance) => instance,
-            empty => empty.insert(self.policy.start()?),
+            empty => empty.insert(self.policy.start(&self.interrupt)?),
         };
         let reply = ask(instance);
         self.usage = Usage { fuel: instance.fuel_used(), memory_bytes: instance.memory_bytes(), left_to_stock: false };

@@ -36,6 +36,8 @@ struct Decision {
     queue: String,
     id: String,
     group: Option<String>,
+    /// All that a log without bodies says of a group.
+    group_tag: Option<String>,
     policy: Option<String>,
     policy_fault: Option<String>,
     rule: Option<String>,
@@ -98,7 +100,7 @@ impl Decision {
         let has_content = self.body.is_some();
         let content = Content {
             attributes: inner_json(self.attributes)?,
-            group: self.group,
+            group: self.group.or(self.group_tag),
             ..Content::new(self.body.unwrap_or_default())
         };
         let delivery = Delivery { id: self.id, content, ..Delivery::default() };

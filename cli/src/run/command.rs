@@ -16,6 +16,8 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
+use super::watchdog::Watchdog;
+
 /// How much of each end of standard error is kept.
 const KEPT_BYTES: usize = 64 << 10;
 /// A process that the command left behind may hold its standard error open for ever.
@@ -28,6 +30,8 @@ pub(super) struct CommandHandler {
     /// Standard output is then ours alone.
     divert_output: bool,
     running: Mutex<HashSet<Pid>>,
+    /// None where there is no shell to run it.
+    watchdog: Option<Watchdog>,
 }
 
 /// Kills a command, and whatever it started, if it is abandoned.
@@ -43,6 +47,9 @@ impl Drop for Running<'_> {
         if !self.ended {
             killpg(self.group, Signal::SIGKILL).ok();
         }
+        if let Some(watchdog) = &self.handler.watchdog {
+            watchdog.ended(self.group);
+        }
     }
 }
 
@@ -51,7 +58,10 @@ impl CommandHandler {
         which::which(&command[0]).ok().with_context(|| {
             format!("cannot run {}: it is not on PATH, or is not an executable file", command[0].display())
         })?;
-        Ok(Self { command: command.to_vec(), divert_output, running: Mutex::default() })
+        let warn =
+            |error: &io::Error| eprintln!("Cannot start /bin/sh ({error}), so commands would outlive a kill -9.");
+        let watchdog = Watchdog::start().inspect_err(warn).ok();
+        Ok(Self { command: command.to_vec(), divert_output, running: Mutex::default(), watchdog })
     }
 
     async fn run(&self, job: &Job) -> io::Result<(ExitStatus, Vec<u8>)> {
@@ -78,6 +88,9 @@ impl CommandHandler {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
         let mut running = Running { handler: self, group: Pid::from_raw(pid as i32), ended: false };
+        if let Some(watchdog) = &self.watchdog {
+            watchdog.started(running.group);
+        }
         self.running.lock().insert(running.group);
 
         let mut said = Vec::new();
@@ -122,7 +135,9 @@ impl Handler for CommandHandler {
                     io::stderr().write_all(&said).ok();
                     Ok(())
                 }
-                Ok((status, said)) => Err(super::stderr::failure(status, &String::from_utf8_lossy(&said))),
+                Ok((status, said)) => {
+                    Err(super::stderr::failure(status, &String::from_utf8_lossy(&said), job.message.body()))
+                }
                 // No fault of the message.
                 Err(error) => Err(Failure {
                     stated_class: Some(Class::Transient),

@@ -4,6 +4,7 @@ mod command;
 mod function;
 mod stderr;
 mod summary;
+mod watchdog;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -1,17 +1,20 @@
 //! Reads why a command failed from its exit status and standard error.
 
+use std::collections::HashSet;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use backstop_engine::{Class, Failure, Stage};
+use serde_json::Value;
 
 /// From sysexits.h.
 const EX_DATAERR: i32 = 65;
 const EX_TEMPFAIL: i32 = 75;
 const LAST_LINES: usize = 5;
 
-pub(super) fn failure(status: ExitStatus, stderr: &str) -> Failure {
-    let text = stderr.trim();
+pub(super) fn failure(status: ExitStatus, stderr: &str, body: &str) -> Failure {
+    let text = without_echoes(stderr, body);
+    let text = text.trim();
     let last_line = text.lines().next_back().unwrap_or_default();
     let reported = [text, last_line].into_iter().find_map(|json| Failure::from_json(&serde_json::from_str(json).ok()?));
     let mut failure = reported.unwrap_or_else(|| {
@@ -28,6 +31,43 @@ pub(super) fn failure(status: ExitStatus, stderr: &str) -> Failure {
         _ => {}
     }
     failure
+}
+
+/// What the command said, less what it only repeated from the body. A producer writes the body, so
+/// it must not pass for the command's own error and choose its class.
+fn without_echoes(stderr: &str, body: &str) -> String {
+    let body_json = serde_json::from_str::<Value>(body).ok();
+    let is_copied_json = |text: &str| match (serde_json::from_str::<Value>(text), &body_json) {
+        (Ok(said), Some(body)) => said.is_object() && holds(body, &said),
+        _ => false,
+    };
+    if is_copied_json(stderr) {
+        return String::new();
+    }
+    let body_lines: HashSet<_> = body.lines().map(str::trim).collect();
+    let is_echo = |line: &str| line.contains(char::is_alphanumeric) && body_lines.contains(line.trim());
+    // A JSON error of several lines may share some of them with the body.
+    if stderr.trim() != body.trim() && serde_json::from_str::<Value>(stderr).is_ok_and(|said| said.is_object()) {
+        return stderr.to_owned();
+    }
+    let mut lines: Vec<_> = stderr.lines().filter(|line| !is_echo(line)).collect();
+    // Only a last line is read as JSON, and parsing every line would be slow.
+    let is_debris = |line: &str| !line.contains(char::is_alphanumeric);
+    while lines.last().is_some_and(|line| is_debris(line) || is_copied_json(line)) {
+        lines.pop();
+    }
+    lines.join("\n")
+}
+
+/// Whether `part` is `whole` or lies within it, perhaps as JSON in a string, as SNS wraps a payload.
+fn holds(whole: &Value, part: &Value) -> bool {
+    whole == part
+        || match whole {
+            Value::Object(fields) => fields.values().any(|value| holds(value, part)),
+            Value::Array(items) => items.iter().any(|item| holds(item, part)),
+            Value::String(text) => serde_json::from_str(text).is_ok_and(|inner| holds(&inner, part)),
+            _ => false,
+        }
 }
 
 fn plain_text(status: ExitStatus, text: &str) -> Failure {
@@ -50,7 +90,7 @@ mod tests {
     use super::*;
 
     fn read(code: i32, stderr: &str) -> Failure {
-        failure(ExitStatus::from_raw(code << 8), stderr)
+        failure(ExitStatus::from_raw(code << 8), stderr, "{}")
     }
 
     fn named(failure: &Failure) -> (&str, &str) {
@@ -89,11 +129,32 @@ mod tests {
     }
 
     #[test]
+    fn an_echo_of_the_body_is_not_the_commands_error() {
+        let order = r#"{"type": "Order", "message": "for Ada", "class": "permanent"}"#;
+        let indented = format!("{:#}", serde_json::from_str::<Value>(order).unwrap());
+        let in_sns = serde_json::json!({ "Message": order }).to_string();
+        let after_a_line = format!("got\n{}\n", order.replace(": ", ":"));
+        let echoes =
+            [(order, order), (&indented, order), (&indented, &indented), (order, &in_sns), (&after_a_line, order)];
+        for (stderr, body) in echoes.into_iter().chain([("for Ada\r\nof Leeds\r\n", "for Ada\nof Leeds")]) {
+            let failure = failure(ExitStatus::from_raw(EX_TEMPFAIL << 8), stderr, body);
+            assert_eq!(
+                (&*failure.error_type, failure.stated_class),
+                ("ExitStatus", Some(Class::Transient)),
+                "{stderr}"
+            );
+            assert!(!format!("{failure:?}").contains("Ada"), "{failure:?}");
+        }
+        let own_error_first = failure(ExitStatus::from_raw(1 << 8), &format!("{{\"type\":\"Busy\"}}\n{order}"), order);
+        assert_eq!(own_error_first.error_type, "Busy");
+    }
+
+    #[test]
     fn text_silence_and_signals_are_told_apart() {
         assert_eq!(named(&read(7, "curl: (7) Connection refused\n")), ("ExitStatus", "curl: (7) Connection refused"));
         assert_eq!(named(&read(1, "LedgerError: closed")), ("LedgerError", "closed"));
         assert!(read(4, "").message.contains("exit status: 4"));
         assert_eq!(read(EX_TEMPFAIL, "").stated_class, Some(Class::Transient));
-        assert_eq!(failure(ExitStatus::from_raw(9), "").stage, Stage::Crash);
+        assert_eq!(failure(ExitStatus::from_raw(9), "", "{}").stage, Stage::Crash);
     }
 }

@@ -4,6 +4,7 @@ mod batch;
 mod settings;
 mod shadow;
 mod slot;
+mod timed;
 mod watcher;
 
 use std::sync::Arc;
@@ -65,7 +66,10 @@ impl LivePolicy {
         Self(Arc::new(Shared {
             live: slot(Role::Live, &settings.policy),
             fallback: settings.fallback.as_ref().map(|source| slot(Role::Fallback, source)),
-            shadow: settings.shadow.as_ref().map(|source| Shadow::new(slot(Role::Shadow, source), &news)),
+            shadow: settings
+                .shadow
+                .as_ref()
+                .map(|source| Shadow::new(slot(Role::Shadow, source), &news, settings.timeout)),
             settings,
             news,
         }))

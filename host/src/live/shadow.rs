@@ -4,12 +4,14 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, channel, sync_chan
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use backstop_engine::redact::Mask;
 use backstop_engine::{Case, Ruling};
 use parking_lot::Mutex;
 
 use super::News;
 use super::slot::Slot;
-use crate::{Outcome, Policy};
+use super::timed::TimedSession;
+use crate::{Fault, Outcome};
 
 /// Batches that may wait for a slow shadow. Later ones are skipped, since each holds its bodies.
 const BACKLOG: usize = 8;
@@ -21,6 +23,8 @@ type Decided = Vec<(Case, Ruling)>;
 pub(super) struct Shadow {
     slot: Arc<Slot>,
     news: Arc<News>,
+    /// How long it may take over one batch, as the live policy may.
+    timeout: Duration,
     worker: OnceLock<Worker>,
 }
 
@@ -31,8 +35,8 @@ struct Worker {
 }
 
 impl Shadow {
-    pub(super) fn new(slot: Slot, news: &Arc<News>) -> Self {
-        Self { slot: slot.into(), news: news.clone(), worker: OnceLock::new() }
+    pub(super) fn new(slot: Slot, news: &Arc<News>, timeout: Duration) -> Self {
+        Self { slot: slot.into(), news: news.clone(), timeout, worker: OnceLock::new() }
     }
 
     pub(super) fn slot(&self) -> &Slot {
@@ -49,13 +53,13 @@ impl Shadow {
     fn start(&self) -> Worker {
         let (batches, queued) = sync_channel::<Decided>(BACKLOG);
         let (running, ended) = channel();
-        let (slot, news) = (self.slot.clone(), self.news.clone());
+        let (slot, news, timeout) = (self.slot.clone(), self.news.clone(), self.timeout);
         let work = move || -> std::io::Result<()> {
             let _running = running;
             let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
             for decided in queued {
                 if let Some(policy) = runtime.block_on(slot.policy(GRACE)) {
-                    log_disagreements(&policy, &decided, &news);
+                    runtime.block_on(log_disagreements(TimedSession::new(policy, timeout), &decided, &news));
                 }
             }
             Ok(())
@@ -77,20 +81,31 @@ impl Drop for Shadow {
     }
 }
 
-fn log_disagreements(policy: &Policy, decided: &Decided, news: &News) {
-    let (mut session, mut disagreements) = (policy.session(), 0);
+async fn log_disagreements(mut session: TimedSession, decided: &Decided, news: &News) {
+    let mut disagreements = 0;
     for (case, ruling) in decided {
-        let (live, shadow) = (Outcome::of(ruling.verdict.clone()), Outcome::of(session.classify_in_batch(case)));
+        let answer = session.classify(case).await;
+        // That is no disagreement: Lambda may have frozen the function in the middle of the call.
+        if answer == Err(Fault::TooSlow) {
+            tracing::warn!(
+                event = "shadow_skipped",
+                "the shadow policy ran out of time, and skips the rest of a batch"
+            );
+            break;
+        }
+        let mask = Mask::new(case.message.content());
+        let live = Outcome::of(ruling.verdict.clone());
+        let shadow = Outcome::of(answer.map_err(|fault| mask.problem(&fault.to_string())));
         if !live.same_effect(&shadow) {
             tracing::info!(
                 event = "shadow_disagreed",
-                id = case.message.id(),
+                id = case.message.id_for_logs(),
                 queue = &*case.message.queue,
-                error_type = case.failure.error_type,
+                error_type = mask.label(&case.failure.error_type),
                 attempt = case.history.attempts,
                 policy = &*ruling.policy,
                 verdict = %live,
-                shadow_policy = &*policy.version(),
+                shadow_policy = &*session.policy().version(),
                 shadow_verdict = %shadow,
                 "the shadow policy would have decided otherwise"
             );

@@ -8,6 +8,8 @@ pub(crate) fn engine(target: &str) -> wasmtime::Result<Engine> {
     config
         .target(target)?
         .consume_fuel(true)
+        // Fuel does not measure time: a loop that misses the cache can spend minutes on it.
+        .epoch_interruption(true)
         // Well inside the 2 MiB stack of a thread.
         .max_wasm_stack(512 << 10)
         // These serve only backtraces and debuggers, and cost load time and memory.

@@ -5,9 +5,9 @@ use backstop_engine::{Case, Message, RedriveVerdict, State, Timestamp, Verdict};
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
 use wasmtime::{Store, Trap};
 
-use super::Code;
 use super::contract::{self, wit};
 use super::limits::{MAX_FUEL, MAX_REASON_BYTES, MAX_REPLY_BYTES, Memory};
+use super::{Code, Interrupt};
 use crate::{Fault, Info};
 
 type Classify =
@@ -24,9 +24,10 @@ pub(crate) struct Instance {
 
 impl Instance {
     /// Starts `code` and hands it its settings, all on the fuel of one call.
-    pub(crate) fn new(code: &Code, settings: &[u8]) -> Result<Self, Fault> {
+    pub(crate) fn new(code: &Code, settings: &[u8], interrupt: &Interrupt) -> Result<Self, Fault> {
         let mut store = Store::new(code.linked.engine(), Memory::default());
         store.limiter(|memory| memory);
+        interrupt.watch(&mut store);
         store.set_hostcall_fuel(MAX_REPLY_BYTES);
         store.set_max_component_handles(10_000);
         store.set_fuel(MAX_FUEL).map_err(fault)?;

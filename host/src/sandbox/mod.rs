@@ -5,9 +5,11 @@ mod code;
 mod config;
 mod contract;
 mod instance;
+mod interrupt;
 mod limits;
 
 pub(crate) use code::Code;
 pub use contract::millis;
 pub(crate) use instance::Instance;
+pub(crate) use interrupt::Interrupt;
 pub use limits::{MAX_FILE_BYTES, MAX_FUEL, MAX_MEMORY_BYTES};

@@ -86,7 +86,7 @@ fn classify(body: &str) -> String {
     )
 }
 
-/// It calls itself `wat@1`.
+/// It calls itself `wat@1`, and declares the rule `wat`.
 fn module(exports: &str) -> String {
     format!(
         r#"(module
@@ -94,7 +94,7 @@ fn module(exports: &str) -> String {
         (table 0 funcref)
         (global $free (mut i32) (i32.const 1024))
         (data (i32.const 16) "wat1")
-        (data (i32.const 32) "\10\00\00\00\03\00\00\00" "\13\00\00\00\01\00\00\00")
+        (data (i32.const 32) "\10\00\00\00\03\00\00\00" "\13\00\00\00\01\00\00\00" "\20\00\00\00\01\00\00\00")
         (func (export "cabi_realloc") (param i32 i32 i32 i32) (result i32)
           (global.get $free)
           (global.set $free (i32.and (i32.add (i32.add (global.get $free) (local.get 3)) (i32.const 7)) (i32.const -8))))

@@ -4,6 +4,7 @@ mod cases;
 mod components;
 mod diff;
 mod driver;
+mod leaks;
 mod live;
 mod release;
 mod s3;

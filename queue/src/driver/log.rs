@@ -1,12 +1,14 @@
 //! The log: one line for each decision that was not a plain success, and one for each signal.
 
+use std::cell::LazyCell;
 use std::sync::atomic::Ordering;
 
-use backstop_engine::text::mask;
-use backstop_engine::{Decision, Failure, HoldCause, Outcome, Reason, Settings, Signal};
+use backstop_engine::redact::strike_credentials;
+use backstop_engine::{Decision, HoldCause, Outcome, Reason, Settings, Signal};
 use tracing::{Level, error, info, warn};
 
 use super::Report;
+use super::loggable::Loggable;
 use super::queue_state::QueueState;
 use crate::{Entries, Error};
 
@@ -36,26 +38,17 @@ pub(super) fn report(report: &Report, queue: &QueueState, settings: &Settings) {
 fn log_decision(decision: &Decision, settings: &Settings) {
     let Decision { message, outcome, judgement, problem } = decision;
     let judgement = judgement.as_deref();
-    let for_logs = |failure: &Failure| {
-        let mut failure = Failure { stack: String::new(), ..failure.clone() };
-        if !settings.log_bodies {
-            failure.message = mask(&failure.message, message.body());
-            failure.causes.iter_mut().for_each(|cause| cause.message = mask(&cause.message, message.body()));
-        }
-        failure
-    };
-    let failure = judgement.map(|judgement| for_logs(&judgement.failure));
+    let loggable = Loggable::new(message, settings.log_bodies);
+    // Masking reads the whole message, so it waits until a line is sure to be written.
+    let failure = LazyCell::new(|| judgement.map(|judgement| loggable.failure(&judgement.failure)));
+    let cause = LazyCell::new(|| judgement.map(|judgement| loggable.cause(&judgement.failure)));
     let (reason, delay, copied, context) = match outcome {
-        Outcome::Parked { reason, unsent_context } => (Some(reason.as_str()), None, false, unsent_context.clone()),
+        Outcome::Parked { reason, unsent_context } => (Some(reason.as_str()), None, false, unsent_context.as_deref()),
         Outcome::Stuck { reason } => (Some(reason.as_str()), None, false, None),
         Outcome::Waiting { hold, delay, copied } => (hold.map(HoldCause::as_str), *delay, *copied, None),
         _ => (None, None, false, None),
     };
-    let context = context.map(|mut context| {
-        context.error = context.error.as_ref().map(for_logs);
-        json(&context)
-    });
-    let causes = failure.as_ref().filter(|failure| !failure.causes.is_empty()).map(|failure| json(&failure.causes));
+    let causes = || failure.as_ref().filter(|failure| !failure.causes.is_empty()).map(|failure| json(&failure.causes));
     let attributes = settings.log_bodies.then(|| json(&message.content().attributes));
     let history = judgement.map(|judgement| judgement.history);
 
@@ -67,15 +60,16 @@ fn log_decision(decision: &Decision, settings: &Settings) {
                 outcome = outcome.name(),
                 reason,
                 queue = &*message.queue,
-                id = message.id(),
-                group = message.content().group.as_deref(),
+                id = loggable.id(),
+                group = message.content().group.as_deref().filter(|_| settings.log_bodies),
+                group_tag = loggable.group_tag(),
                 receive = message.delivery.receive_count,
                 delay_s = delay.map(|delay| delay.as_secs()),
                 copied = copied.then_some(true),
                 class = judgement.map(|judgement| judgement.verdict.class.as_str()),
                 rule = judgement.map(|judgement| judgement.verdict.rule.as_str()),
                 policy = judgement.map(|judgement| &*judgement.policy),
-                policy_fault = judgement.and_then(|judgement| judgement.fault.as_deref()),
+                policy_fault = judgement.and_then(|judgement| judgement.fault.as_deref()).map(|fault| loggable.problem(fault)),
                 attempt = history.map(|history| history.attempts),
                 quick_retries = history.map(|history| history.quick_retries),
                 can_retry_now = history.map(|history| history.can_retry_now),
@@ -83,16 +77,18 @@ fn log_decision(decision: &Decision, settings: &Settings) {
                 failing_for_ms = history.map(|history| history.failing_for_ms),
                 receives_left = history.and_then(|history| history.receives_left),
                 redrives = history.map(|history| history.redrives),
+                cause = cause.as_ref().map(|cause| cause.id().to_string()),
+                place = cause.as_ref().map(|cause| &*cause.place).filter(|place| !place.is_empty()),
                 stage = failure.as_ref().map(|failure| failure.stage.as_str()),
                 error_type = failure.as_ref().map(|failure| failure.error_type.as_str()),
                 error_message = failure.as_ref().map(|failure| failure.message.as_str()),
                 error_code = failure.as_ref().and_then(|failure| failure.code.as_deref()),
                 error_status = failure.as_ref().and_then(|failure| failure.status),
-                error_causes = causes.as_deref(),
+                error_causes = causes(),
                 retry_after_ms = failure.as_ref().and_then(|failure| failure.retry_after_ms),
                 stated_class = failure.as_ref().and_then(|failure| failure.stated_class).map(|class| class.as_str()),
-                problem = problem.as_deref(),
-                context = context.as_deref(),
+                problem = problem.as_deref().map(|problem| loggable.problem(problem)),
+                context = context.map(|context| json(&loggable.context(context, judgement))),
                 body = settings.log_bodies.then(|| message.body()),
                 attributes = attributes.as_deref(),
                 $text
@@ -143,6 +139,10 @@ fn log_low_max_receives(decision: &Decision, queue: &QueueState) {
     }
 }
 
+fn struck(problem: &Error) -> String {
+    strike_credentials(&problem.to_string()).into_owned()
+}
+
 fn failures(results: &Entries) -> Option<(usize, &Error)> {
     let errors = || results.iter().filter_map(|result| result.as_ref().err());
     Some((errors().count(), errors().next()?))
@@ -150,16 +150,28 @@ fn failures(results: &Entries) -> Option<(usize, &Error)> {
 
 pub(super) fn not_deleted(queue: &str, results: &Entries) {
     if let Some((count, problem)) = failures(results) {
-        warn!(event = "delete_failed", queue, count, %problem, "finished messages will be delivered again");
+        warn!(
+            event = "delete_failed",
+            queue,
+            count,
+            problem = struck(problem),
+            "finished messages will be delivered again"
+        );
     }
 }
 
 pub(super) fn not_renewed(queue: &str, results: &Entries) {
     if let Some((count, problem)) = failures(results) {
-        warn!(event = "renewal_failed", queue, count, %problem, "messages may be delivered again while they run");
+        warn!(
+            event = "renewal_failed",
+            queue,
+            count,
+            problem = struck(problem),
+            "messages may be delivered again while they run"
+        );
     }
 }
 
 pub(super) fn store_failed(queue: &str, problem: &Error) {
-    error!(event = "store_failed", queue, %problem, "the state store failed");
+    error!(event = "store_failed", queue, problem = struck(problem), "the state store failed");
 }

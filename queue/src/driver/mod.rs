@@ -4,6 +4,7 @@ mod claims;
 mod keys;
 mod lanes;
 mod log;
+mod loggable;
 mod queue_state;
 mod settle;
 

@@ -4,6 +4,7 @@ mod consume;
 mod dead_letters;
 mod deploy;
 mod harness;
+mod leaks;
 mod policies;
 mod policy_build;
 mod simulated;
