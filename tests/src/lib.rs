@@ -12,6 +12,7 @@ mod process;
 mod runtime_api;
 mod runtimes;
 mod server;
+mod skipping_clock;
 mod wait;
 
 pub use commands::{aws_config, backstop, binary, command, example, no_aws, repository};
@@ -21,4 +22,5 @@ pub use function::{Function, Outcome, Reply};
 pub use ministack::{Ministack, Queues};
 pub use no_route::NoRoute;
 pub use runtimes::{Language, peers};
+pub use skipping_clock::{Activity, Dial, SkippingClock};
 pub use wait::{eventually, wait_until};

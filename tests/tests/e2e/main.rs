@@ -1,5 +1,6 @@
 //! The one end-to-end test binary. `scripts/test` builds and installs what it needs.
 
+mod comparison;
 mod consume;
 mod dead_letters;
 mod deploy;
