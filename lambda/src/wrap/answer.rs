@@ -14,11 +14,16 @@ const ID: &str = "itemIdentifier";
 /// The result of each job, as far as the answer tells. The driver runs the others again, each alone.
 pub(super) fn results(jobs: &[Job], answer: Result<Answer, WrapError>) -> Vec<Result<(), Failure>> {
     let failure = match answer {
-        Ok(Answer::Response(body)) => match listed(&body, jobs) {
-            Ok(listed) => return by_job(jobs, &listed),
+        Ok(Answer { failed: true, errors, .. }) => errors.thrown.unwrap_or_default(),
+        Ok(Answer { body, mut errors, .. }) => match listed(&body, jobs) {
+            Ok(mut listed) => {
+                for (id, error) in &mut listed {
+                    *error = error.take().or_else(|| errors.by_record.remove(id));
+                }
+                return by_job(jobs, &listed);
+            }
             Err(fault) => Failure::new("UnreadableBatchResponse", format!("the handler's response {fault}")),
         },
-        Ok(Answer::Error(report)) => failure(&report),
         Err(error) => Failure::new(error.error_type(), error.to_string()).at(Stage::Crash),
     };
     if jobs.len() == 1 {
@@ -31,26 +36,6 @@ pub(super) fn results(jobs: &[Job], answer: Result<Answer, WrapError>) -> Vec<Re
         "the whole batch failed, so each record will run alone"
     );
     Vec::new()
-}
-
-/// The failure in a runtime's error report.
-pub(super) fn failure(report: &[u8]) -> Failure {
-    let read = serde_json::from_slice(report).ok().as_ref().and_then(Failure::from_json);
-    let mut failure = read.unwrap_or_else(|| Failure::new("Runtime.Unknown", String::from_utf8_lossy(report)));
-    // Powertools for Python prints the record's own exception within its message.
-    if failure.error_type == "BatchProcessingError"
-        && let Some(mut inner) = Failure::from_stack_trace(&failure.message)
-    {
-        // The runtime would have named it without its module.
-        inner.error_type = inner.error_type.rsplit('.').next().unwrap_or_default().into();
-        inner.stack = failure.message.split_once("\n\n").map_or(&*failure.message, |(_, rest)| rest).trim().into();
-        return inner;
-    }
-    // Node's runtime drops `code`, but Node's own errors have it in their stacks too.
-    if failure.code.is_none() {
-        failure.code = failure.stack.lines().next().and_then(|line| Failure::from_exception_line(line)?.code);
-    }
-    failure
 }
 
 /// The ids that a response lists, each with its error if it gives one. What Lambda would take
@@ -129,7 +114,7 @@ mod tests {
 
     /// The error type of each result, which is empty for a success.
     fn read(jobs: &[Job], response: &'static str) -> Vec<String> {
-        let results = results(jobs, Ok(Answer::Response(response.into())));
+        let results = results(jobs, Ok(Answer { body: response.into(), ..Answer::default() }));
         results.into_iter().map(|result| result.err().unwrap_or_default().error_type).collect()
     }
 
@@ -185,12 +170,5 @@ mod tests {
         assert_eq!(read(&jobs("abc", true), rest), ["", "BatchItemFailure"]);
         assert_eq!(read(&jobs("bc", true), rest), ["BatchItemFailure"]);
         assert_eq!(read(&jobs("bca", true), rest), ["BatchItemFailure", "BatchItemFailure", ""]);
-    }
-
-    #[test]
-    fn an_error_report_of_any_shape_is_a_failure() {
-        assert_eq!(failure(b"out of luck").message, "out of luck");
-        let node = br#"{"errorType":"TypeError","errorMessage":"no","trace":["TypeError [ERR_INVALID_URL]: no"]}"#;
-        assert_eq!(failure(node).code.as_deref(), Some("ERR_INVALID_URL"));
     }
 }

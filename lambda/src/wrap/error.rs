@@ -69,6 +69,6 @@ impl From<backstop_engine::SettingError> for WrapError {
 }
 
 fn describe(report: &[u8]) -> String {
-    let Failure { error_type, message, stack, .. } = super::answer::failure(report);
+    let Failure { error_type, message, stack, .. } = super::errors::reported(report);
     format!("{error_type}: {message}\n{stack}").trim_end().to_owned()
 }

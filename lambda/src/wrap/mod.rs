@@ -5,6 +5,7 @@
 mod answer;
 mod api;
 mod error;
+mod errors;
 mod family;
 #[cfg(fuzzing)]
 pub mod fuzz;

@@ -12,15 +12,23 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::WrapError;
 use super::api::{self, ERROR_BODY, ERROR_TYPE, REQUEST_ID};
+use super::errors::{self, Errors};
 use super::family::Family;
 use super::instance::Instance;
 use super::listener::{Ask, Exchange};
 use super::upstream::Upstream;
 
 /// What a runtime made of an event.
-pub(super) enum Answer {
-    Response(Bytes),
-    Error(Bytes),
+#[derive(Debug, Default)]
+pub(super) struct Answer {
+    /// Whether it posted an error, and not a response.
+    pub(super) failed: bool,
+    /// The headers that it posted.
+    #[expect(dead_code, reason = "an answer is not yet passed on")]
+    pub(super) headers: HeaderMap,
+    /// The response or the error report, byte for byte.
+    pub(super) body: Bytes,
+    pub(super) errors: Errors,
 }
 
 pub(super) struct Runtime {
@@ -101,17 +109,19 @@ impl Runtime {
     /// Has it handle an event, and keeps the answer from Lambda.
     pub(super) async fn call(&self, headers: &HeaderMap, payload: Bytes) -> Result<Answer, WrapError> {
         let (mut busy, Exchange { ask, request, answer }) = self.hand_over(headers, payload).await?;
-        let Ok(body) = request.into_body().collect().await else { return Err(busy.instance.end().await) };
+        let (head, body) = request.into_parts();
+        let Ok(body) = body.collect().await else { return Err(busy.instance.end().await) };
         answer.send(api::accepted()).ok();
         busy.finished = true;
-        Ok(match (ask, body.trailers().filter(|trailers| trailers.contains_key(ERROR_TYPE))) {
+        let (failed, body) = match body.trailers().filter(|trailers| trailers.contains_key(ERROR_TYPE)) {
             // This is how a streamed response fails once it has begun.
-            (_, Some(trailers)) => {
-                Answer::Error(BASE64_STANDARD.decode(api::text(trailers, ERROR_BODY)).unwrap_or_default().into())
+            Some(trailers) => {
+                (true, BASE64_STANDARD.decode(api::text(trailers, ERROR_BODY)).unwrap_or_default().into())
             }
-            (Ask::Reply { failed: false, .. }, None) => Answer::Response(body.to_bytes()),
-            _ => Answer::Error(body.to_bytes()),
-        })
+            None => (matches!(ask, Ask::Reply { failed: true, .. }), body.to_bytes()),
+        };
+        let errors = Errors { thrown: failed.then(|| errors::reported(&body)), ..Errors::default() };
+        Ok(Answer { failed, headers: head.headers, body, errors })
     }
 
     /// Has it handle an event, and sends its answer on to Lambda as it comes.
