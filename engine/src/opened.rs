@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Content, Context, Delivery, Timestamp};
+use crate::{Content, Context, Delivery, Reason, State, Timestamp};
 
 /// A message as handlers, policies and operators see it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,6 +35,14 @@ impl Message {
     /// Its body.
     pub fn body(&self) -> &str {
         &self.delivery.content.body
+    }
+
+    /// How often it has been replayed. A trip from which it came back unrun, behind its key, does not count.
+    pub fn redrives(&self) -> u32 {
+        let Some(context) = &self.context else { return 0 };
+        let came_back_unrun =
+            context.state == State::Dead && context.reason == Some(Reason::Follows) && context.run.is_some();
+        context.redrives.saturating_sub(came_back_unrun.into())
     }
 
     /// When the producer sent it.
