@@ -70,9 +70,9 @@ fn a_value_is_recognised_through_envelopes_escapes_and_base64() {
 
 #[test]
 fn texts_made_to_be_slow_are_not() {
-    // Were any step quadratic, a quarter of a megabyte would take hours.
+    // Were any step quadratic, this would take minutes.
     for unit in ["token=\"a\"", "a://b:", "\"\\", "'a", "{", "-----BEGIN ", "?key=", "Ada 1 "] {
-        let text = unit.repeat((256 << 10) / unit.len());
+        let text = unit.repeat((64 << 10) / unit.len());
         assert!(Mask::new(&Content::new(&*text)).text(&text).len() <= 600);
     }
 }

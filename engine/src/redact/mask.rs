@@ -59,9 +59,16 @@ impl<'a> Mask<'a> {
     /// For what should be the name of a type, a function or a file, or an error's code. If it
     /// is not, it is masked as [text](Self::text).
     pub fn label(&self, label: &str) -> String {
-        let comes_from_message = || label.len() > 3 && words(label).all(|word| self.words().has(word));
-        let is_sound = is_label(label) && strike_credentials(label) == label;
-        if is_sound && (names_an_error(label) || !comes_from_message()) { label.to_owned() } else { self.text(label) }
+        let is_sound = is_label(label) && strike_credentials(label) == label && !self.made_label(label);
+        if is_sound { label.to_owned() } else { self.text(label) }
+    }
+
+    /// Whether a label came from the message. A short word may be in both by chance, as "app" may.
+    fn made_label(&self, label: &str) -> bool {
+        const TELLING_WORD: usize = 8;
+        let is_whole = label.len() > 3 && words(label).all(|word| self.words().has(word));
+        let is_telling = |word: &str| is_whole || word.len() >= TELLING_WORD;
+        words(label).any(|word| is_telling(word) && self.repeats_message(word) && !names_an_error(word))
     }
 
     fn words(&self) -> &MessageWords {
@@ -86,7 +93,7 @@ impl<'a> Mask<'a> {
             let start = place.end - run.trim_start_matches('\'').len();
             let (between, end) = (&text[done..start], start + word.len());
             let follows_hidden = done > 0;
-            let goes_on_with_name = follows_hidden && between == " " && is_capitalised(word) && !is_common(word);
+            let goes_on_with_name = follows_hidden && between == " " && could_be_name(word);
             if !is_hidden(&text[..start], word, &text[end..]) && !goes_on_with_name {
                 continue;
             }
@@ -141,10 +148,9 @@ fn is_error_number(before: &str, number: &str, after: &str) -> bool {
 }
 
 fn is_persons_name(before: &str, word: &str) -> bool {
-    word.starts_with(char::is_uppercase)
-        && word.contains(char::is_lowercase)
-        && before.ends_with(' ')
-        && is_one_of(last_word(before), BEFORE_PEOPLE)
-        && !before.ends_with(": ")
-        && !is_common(word)
+    could_be_name(word) && !before.ends_with(": ") && is_one_of(last_word(before), BEFORE_PEOPLE)
+}
+
+fn could_be_name(word: &str) -> bool {
+    word.starts_with(char::is_uppercase) && word.contains(char::is_lowercase) && !is_common(word)
 }

@@ -43,7 +43,8 @@ pub(super) fn looks_random(text: &str) -> bool {
 /// Whether a word of an error's text is a number, an id, a time or an address.
 pub(super) fn looks_like_data(word: &str) -> bool {
     let is_data = |part: &str| (has_digit(part) && !is_technical(part) && !is_versioned(part)) || looks_random(part);
-    word.contains('@') || (!is_technical(word) && word.split(['.', '_', '-']).any(is_data))
+    // A struck password leaves "@host", which is no one's address.
+    word.trim_start_matches('@').contains('@') || (!is_technical(word) && word.split(['.', '_', '-']).any(is_data))
 }
 
 fn is_technical(word: &str) -> bool {

@@ -1,7 +1,7 @@
 //! Secrets planted in messages and errors reach no log, and credentials reach no dead letter.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use backstop_engine::{Attribute, CONTEXT_ATTRIBUTE, Content, Outgoing};
 use backstop_tests::{Front, backstop, no_aws, wait_until};
@@ -161,22 +161,16 @@ fn a_pattern_that_cannot_be_honoured_stops_the_start() {
 fn a_command_and_its_children_do_not_outlive_a_killed_worker() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("in"), "quick\nslow\n").unwrap();
-    let script =
-        r#"[ "$(cat)" = quick ] || { sleep 300 & sleep 1; echo "$$,$!" > pids.part; mv pids.part pids; wait; }"#;
+    let script = r#"[ "$(cat)" = quick ] || { sleep 300 & sleep 1; touch started; wait; }"#;
     let mut worker = backstop(no_aws());
     worker.current_dir(&folder).args(["run", "q.db", "-i", "in", "--", "sh", "-c", script]);
-    let mut worker = worker.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    let pids = folder.path().join("pids");
-    wait_until("the command has started", || pids.exists());
-    let pids = std::fs::read_to_string(pids).unwrap();
-    // A container may have no process that reaps the dead, so zombies do not count.
-    let alive = || {
-        let states = Command::new("ps").args(["-o", "stat=", "-p", pids.trim()]).output().unwrap().stdout;
-        String::from_utf8(states).unwrap().lines().filter(|state| !state.trim().starts_with('Z')).count()
-    };
-    assert_eq!(alive(), 2);
+    let mut worker = worker.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    // The command and its child share this pipe, so it ends only when they do.
+    let mut output = worker.stdout.take().unwrap();
+    let reader = std::thread::spawn(move || std::io::copy(&mut output, &mut std::io::sink()));
+    wait_until("the command has started", || folder.path().join("started").exists());
 
     worker.kill().unwrap();
     worker.wait().unwrap();
-    wait_until("both have ended", || alive() == 0);
+    wait_until("the command and its child have ended", || reader.is_finished());
 }
