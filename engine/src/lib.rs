@@ -34,7 +34,7 @@ pub use field::field_of;
 pub use guard::{Outage, Signal};
 pub use message::{Attribute, AttributeValue, Attributes, Content, Delivery, Outgoing};
 pub use opened::Message;
-pub use parked_key::ParkedKey;
+pub use parked_key::{KeyChange, ParkedKey};
 pub use policy::{
     Action, Case, Classifier, History, Policies, PolicyNews, RedriveAction, RedriveVerdict, Ruling, Verdict,
 };

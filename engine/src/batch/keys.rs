@@ -4,21 +4,22 @@ use std::collections::HashMap;
 
 use super::Batch;
 use super::slot::Step;
-use crate::{HoldCause, Order, Outcome, ParkedKey};
+use crate::{HoldCause, KeyChange, Message, Order, Outcome, ParkedKey};
 
 pub(super) enum Key {
     /// The store did not answer, so nothing of this group may run or leave.
     Unknown,
     Known {
         parked: ParkedKey,
-        changed: bool,
+        /// What the batch has done to it since it was last stored.
+        changes: Vec<KeyChange>,
     },
 }
 
 impl Key {
-    pub(super) fn blocker_of(&self, id: &str) -> Option<&str> {
+    pub(super) fn blocker_of(&self, message: &Message) -> Option<&str> {
         match self {
-            Self::Known { parked, .. } => parked.blocker_of(id),
+            Self::Known { parked, .. } => parked.blocker_of(message),
             Self::Unknown => None,
         }
     }
@@ -39,21 +40,23 @@ impl Batch {
 
     /// Takes in a key from the store, or None if the store did not answer.
     pub fn read_key(&mut self, group: String, parked: Option<ParkedKey>) {
-        self.keys.insert(group, parked.map_or(Key::Unknown, |parked| Key::Known { parked, changed: false }));
+        let known = |parked| Key::Known { parked, changes: Vec::new() };
+        self.keys.insert(group, parked.map_or(Key::Unknown, known));
     }
 
-    /// The keys to store before a plan's sends, and again before the batch finishes.
-    pub fn changed_keys(&mut self) -> Vec<(String, ParkedKey)> {
-        let mut changes = Vec::new();
+    /// The changes to store before a plan's sends, and again before the batch finishes.
+    pub fn changed_keys(&mut self) -> Vec<(String, Vec<KeyChange>)> {
+        let mut changed = Vec::new();
         for (group, key) in &mut self.keys {
-            if let Key::Known { parked, changed } = key
-                && std::mem::take(changed)
+            if let Key::Known { parked, changes } = key
+                && !changes.is_empty()
             {
-                changes.push((group.clone(), parked.clone()));
+                changes.extend(parked.done_through());
+                changed.push((group.clone(), std::mem::take(changes)));
             }
         }
-        changes.sort_by(|a, b| a.0.cmp(&b.0));
-        changes
+        changed.sort_by(|a, b| a.0.cmp(&b.0));
+        changed
     }
 
     /// Keeps these groups' handled messages on the queue: the store may still be waiting for them.
@@ -75,22 +78,31 @@ impl Batch {
     }
 
     pub(super) fn park_in_key(&mut self, position: usize) {
-        self.change_key(position, |parked, id| {
-            parked.park(id);
-            true
-        });
+        let Some((message, parked, changes)) = self.known_key(position) else { return };
+        let id = message.id().to_owned();
+        let change = if parked.blocker_of(message).is_some() { KeyChange::Follow(id) } else { KeyChange::Park(id) };
+        parked.apply(&change);
+        changes.push(change);
     }
 
     pub(super) fn finish_in_key(&mut self, position: usize) {
-        self.change_key(position, ParkedKey::finish);
+        let Some((message, parked, changes)) = self.known_key(position) else { return };
+        // This is stored only along with another change, so a healthy group writes nothing.
+        if let Some(sequence) = &message.delivery.sequence {
+            parked.apply(&KeyChange::DoneThrough(sequence.clone()));
+        }
+        if parked.is_next(message.id()) {
+            let change = KeyChange::Finish(message.id().to_owned());
+            parked.apply(&change);
+            changes.push(change);
+        }
     }
 
-    fn change_key(&mut self, position: usize, change: fn(&mut ParkedKey, &str) -> bool) {
+    fn known_key(&mut self, position: usize) -> Option<(&Message, &mut ParkedKey, &mut Vec<KeyChange>)> {
         let message = &self.slots[position].message;
-        if let Some(Key::Known { parked, changed }) =
-            message.content().group.as_ref().and_then(|group| self.keys.get_mut(group))
-        {
-            *changed |= change(parked, message.id());
+        match self.keys.get_mut(message.content().group.as_ref()?)? {
+            Key::Known { parked, changes } => Some((message, parked, changes)),
+            Key::Unknown => None,
         }
     }
 }

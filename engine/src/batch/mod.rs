@@ -145,9 +145,7 @@ impl Batch {
         let slot = &self.slots[position];
         match self.key_of(position) {
             Some(Key::Unknown) => self.want(position, Want::Hold(HoldCause::Store)),
-            Some(key) if key.blocker_of(slot.message.id()).is_some() => {
-                self.want(position, Want::Park(Reason::Follows))
-            }
+            Some(key) if key.blocker_of(&slot.message).is_some() => self.want(position, Want::Park(Reason::Follows)),
             _ => match slot.not_before(&self.settings).filter(|due| is_early(now, *due)) {
                 Some(due) => self.want(position, Want::HoldUntil(HoldCause::Early, due)),
                 None => self.ready.push_back(position),

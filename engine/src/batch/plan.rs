@@ -265,7 +265,7 @@ impl Batch {
             return;
         }
         let slot = &self.slots[position];
-        let follows = self.key_of(position).and_then(|key| key.blocker_of(slot.message.id())).map(Into::into);
+        let follows = self.key_of(position).and_then(|key| key.blocker_of(&slot.message)).map(Into::into);
         let context = Context { reason: Some(reason), follows, ..slot.context(State::Dead, &self.settings, round.now) };
         let (content, unsent_context) =
             match context.attach_to(slot.message.content(), &round.queues.dead_letter_limits) {

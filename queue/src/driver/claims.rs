@@ -61,10 +61,13 @@ impl Run {
         let Some(lease) = self.times.lease else { return std::future::pending().await };
         loop {
             tokio::time::sleep(lease / 3).await;
-            for Claim { key, token } in claims {
-                if let Err(error) = async { self.store()?.renew(key, token, self.claim_expiry()).await }.await {
-                    log::store_failed(&self.queue.id, &error);
-                }
+            let renew = async |Claim { key, token }: &Claim| {
+                self.store()?.compare_and_swap(key, Some(token), Some(token), Some(self.claim_expiry())).await
+            };
+            // A renewal that hangs must not keep the next from being made.
+            let renewals = claims.iter().map(|claim| within(lease / 4, "the state store", renew(claim)));
+            for error in join_all(renewals).await.into_iter().filter_map(Result::err) {
+                log::store_failed(&self.queue.id, &error);
             }
         }
     }
@@ -76,7 +79,7 @@ impl Run {
             let closing = async {
                 match succeeded {
                     true => self.store()?.put(&claim.key, DONE, Some(forget_at)).await,
-                    false => self.store()?.remove(&claim.key, Some(&claim.token)).await,
+                    false => self.store()?.compare_and_swap(&claim.key, Some(&claim.token), None, None).await.map(drop),
                 }
             };
             match within(self.call_limit() / 2, "the state store", closing).await {

@@ -32,18 +32,26 @@ impl Run {
         }
     }
 
-    /// Returns the groups whose keys could not be stored, and why.
+    /// Returns the groups whose messages must not be parked after all, and why.
     pub(super) async fn store_keys(&self) -> HashMap<String, String> {
         let changes = self.batch.lock().changed_keys();
-        let write = async |group: String, parked| self.keys()?.set(&group, &parked).await;
-        let writes = changes.into_iter().map(|(group, parked)| (group.clone(), write(group, parked))).collect();
-        let results = self.for_each_key(writes).await.into_iter();
-        let problems: HashMap<_, _> =
-            results.filter_map(|(group, stored)| Some((group, stored.err()?.to_string()))).collect();
-        if !problems.is_empty() {
-            self.batch.lock().keys_not_stored(&problems);
+        let write = async |group: String, changes: Vec<_>| self.keys()?.change(&group, &changes).await;
+        let writes = changes.into_iter().map(|(group, changes)| (group.clone(), write(group, changes))).collect();
+        let (mut unstored, mut released) = (HashMap::new(), HashMap::new());
+        for (group, stored) in self.for_each_key(writes).await {
+            match stored {
+                Ok(parked) if parked.waiting().is_empty() => {
+                    released.insert(group.clone(), "its group has just been released".to_owned());
+                    self.batch.lock().read_key(group, Some(parked));
+                }
+                Ok(parked) => self.batch.lock().read_key(group, Some(parked)),
+                Err(error) => drop(unstored.insert(group, error.to_string())),
+            }
         }
-        problems
+        if !unstored.is_empty() {
+            self.batch.lock().keys_not_stored(&unstored);
+        }
+        unstored.into_iter().chain(released).collect()
     }
 
     /// Makes the calls a few at a time, all within one limit.

@@ -16,6 +16,11 @@ pub(super) fn put(db: &Connection, key: &str, value: &str, expires: Option<Times
     Ok(())
 }
 
+fn remove(db: &Connection, key: &str) -> Result<()> {
+    db.prepare_cached("DELETE FROM state WHERE key = ?")?.execute([key])?;
+    Ok(())
+}
+
 pub(super) fn put_new(
     db: &Connection,
     key: &str,
@@ -49,13 +54,25 @@ impl Store for Embedded {
         self.write(|db, _| put_new(db, key, value, expires, now))
     }
 
-    async fn renew(&self, key: &str, value: &str, expires: Timestamp) -> Result<()> {
-        let sql = "UPDATE state SET expires = ? WHERE key = ? AND value = ?";
-        self.write(|db, _| Ok(db.prepare_cached(sql)?.execute(params![to_sql(expires), key, value]).map(drop)?))
+    async fn compare_and_swap(
+        &self,
+        key: &str,
+        expected: Option<&str>,
+        new: Option<&str>,
+        expires: Option<Timestamp>,
+    ) -> Result<bool> {
+        self.write(|db, _| {
+            let matches = get(db, key)?.as_deref() == expected;
+            match new {
+                _ if !matches => {}
+                Some(new) => put(db, key, new, expires)?,
+                None => remove(db, key)?,
+            }
+            Ok(matches)
+        })
     }
 
-    async fn remove(&self, key: &str, only_if: Option<&str>) -> Result<()> {
-        let sql = "DELETE FROM state WHERE key = ? AND value = coalesce(?, value)";
-        self.write(|db, _| Ok(db.prepare_cached(sql)?.execute(params![key, only_if]).map(drop)?))
+    async fn remove(&self, key: &str) -> Result<()> {
+        self.write(|db, _| remove(db, key))
     }
 }

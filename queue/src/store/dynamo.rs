@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use async_trait::async_trait;
 use aws_sdk_dynamodb::Client;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_dynamodb::operation::delete_item::builders::DeleteItemFluentBuilder;
 use aws_sdk_dynamodb::operation::put_item::PutItemError;
 use aws_sdk_dynamodb::operation::put_item::builders::PutItemFluentBuilder;
 use aws_sdk_dynamodb::types::AttributeValue::{self, N, S};
@@ -47,16 +48,18 @@ impl DynamoStore {
         }
     }
 
-    /// A key that no longer holds our value is not ours to change, and that is no failure.
-    fn unless_outdated<T, E>(&self, action: &str, answer: Result<T, SdkError<E>>) -> Result<()>
+    async fn delete_item(&self, key: &str) -> DeleteItemFluentBuilder {
+        self.client().await.delete_item().table_name(&self.table).key("pk", S(key.into()))
+    }
+
+    fn condition_held<T, E>(&self, action: &str, answer: Result<T, SdkError<E>>) -> Result<bool>
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         match answer {
-            Err(error) if error.code() != Some("ConditionalCheckFailedException") => {
-                Err(Error::from_aws(action, &self.table, &error))
-            }
-            _ => Ok(()),
+            Ok(_) => Ok(true),
+            Err(error) if error.code() == Some("ConditionalCheckFailedException") => Ok(false),
+            Err(error) => Err(Error::from_aws(action, &self.table, &error)),
         }
     }
 
@@ -107,24 +110,33 @@ impl Store for DynamoStore {
         }
     }
 
-    async fn renew(&self, key: &str, value: &str, expires: Timestamp) -> Result<()> {
-        let request = self
-            .put_item(key, value, Some(expires))
-            .await
-            .condition_expression("#value = :value")
-            .expression_attribute_names("#value", "value")
-            .expression_attribute_values(":value", S(value.into()));
-        self.unless_outdated("dynamodb:PutItem", request.send().await)
+    async fn compare_and_swap(
+        &self,
+        key: &str,
+        expected: Option<&str>,
+        new: Option<&str>,
+        expires: Option<Timestamp>,
+    ) -> Result<bool> {
+        let condition = if expected.is_some() { "#value = :value" } else { "attribute_not_exists(#value)" };
+        let values = expected.map(|value| HashMap::from([(":value".to_owned(), S(value.into()))]));
+        match new {
+            Some(new) => {
+                let request = self.put_item(key, new, expires).await.condition_expression(condition);
+                let request =
+                    request.expression_attribute_names("#value", "value").set_expression_attribute_values(values);
+                self.condition_held("dynamodb:PutItem", request.send().await)
+            }
+            None => {
+                let request = self.delete_item(key).await.condition_expression(condition);
+                let request =
+                    request.expression_attribute_names("#value", "value").set_expression_attribute_values(values);
+                self.condition_held("dynamodb:DeleteItem", request.send().await)
+            }
+        }
     }
 
-    async fn remove(&self, key: &str, only_if: Option<&str>) -> Result<()> {
-        let mut request = self.client().await.delete_item().table_name(&self.table).key("pk", S(key.into()));
-        if let Some(value) = only_if {
-            request = request
-                .condition_expression("#value = :value")
-                .expression_attribute_names("#value", "value")
-                .expression_attribute_values(":value", S(value.into()));
-        }
-        self.unless_outdated("dynamodb:DeleteItem", request.send().await)
+    async fn remove(&self, key: &str) -> Result<()> {
+        let answer = self.delete_item(key).await.send().await;
+        answer.map(drop).map_err(|error| Error::from_aws("dynamodb:DeleteItem", &self.table, &error))
     }
 }

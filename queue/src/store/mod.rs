@@ -31,9 +31,29 @@ pub trait Store: Send + Sync {
     /// Writes a value unless one is there that has not expired by `now`. Returns that one.
     async fn put_new(&self, key: &str, value: &str, expires: Timestamp, now: Timestamp) -> Result<Option<Entry>>;
 
-    /// Moves a key's expiry, if it still holds `value`.
-    async fn renew(&self, key: &str, value: &str, expires: Timestamp) -> Result<()>;
+    /// Writes `new` only if [`get`](Self::get) would give `expected`, and returns whether it did.
+    /// None stands for no value, on either side.
+    ///
+    /// A request that the client repeats can meet its own write and give false. So after false, read
+    /// the value again before taking the change to be unmade.
+    ///
+    /// ```
+    /// # use backstop_queue::*;
+    /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+    /// let store = Embedded::in_memory()?;
+    /// assert!(store.compare_and_swap("count", None, Some("1"), None).await?);
+    /// assert!(!store.compare_and_swap("count", None, Some("1"), None).await?);
+    /// assert!(store.compare_and_swap("count", Some("1"), Some("2"), None).await?);
+    /// # Ok(()) }
+    /// ```
+    async fn compare_and_swap(
+        &self,
+        key: &str,
+        expected: Option<&str>,
+        new: Option<&str>,
+        expires: Option<Timestamp>,
+    ) -> Result<bool>;
 
-    /// Removes a key, if it holds `only_if` or that is None.
-    async fn remove(&self, key: &str, only_if: Option<&str>) -> Result<()>;
+    /// Removes a key, whatever it holds.
+    async fn remove(&self, key: &str) -> Result<()>;
 }

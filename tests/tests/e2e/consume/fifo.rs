@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use backstop_engine::{Arrival, Failure, Job, Order, Reason};
-use backstop_queue::{Allowance, Driver, ParkedKeys};
+use backstop_queue::{Allowance, Driver, Handler, ParkedKeys};
 use backstop_sim::{Fault, Op};
 
 use super::rig::{Rig, SECOND};
@@ -127,6 +127,45 @@ async fn a_released_key_runs_again() {
     rig.put(&["a2"]);
     rig.drain().await;
     assert_eq!(rig.calls(), ["poison a1", "a2"]);
+}
+
+/// Runs one batch under `park-key`, and deletes nothing.
+async fn run_unacknowledged(rig: &Rig, handler: impl Handler + 'static) {
+    let driver = Driver::builder(Arc::new(rig.sqs.clone()), rig.policy.clone()).settings(rig.settings.clone());
+    let driver = driver.clock(rig.sqs.clock()).store(rig.store.clone()).build();
+    let arrival = Arrival { queue: rig.queue.as_str().into(), fifo: true, deliveries: rig.sqs.take(&rig.queue, 1000) };
+    driver.process(arrival, Arc::new(handler), Allowance::Lease(30 * SECOND)).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn messages_that_succeeded_do_not_follow_a_later_one_when_their_batch_comes_again() {
+    let mut rig = fifo(Order::ParkKey, 5);
+    rig.put(&["a0"; 150]);
+    rig.put(&["poison a1", "a2"]);
+    run_unacknowledged(&rig, |job: Job| async move {
+        if job.message.body() == "poison a1" { Err(Failure::new("ValidationError", "no")) } else { Ok(()) }
+    })
+    .await;
+    rig.drain().await;
+    assert_eq!(reasons(&rig), [("poison a1".into(), Reason::Permanent), ("a2".into(), Reason::Follows)]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_during_a_replay_is_not_undone() {
+    let mut rig = fifo(Order::ParkKey, 5);
+    rig.put(&["poison a1", "a2"]);
+    rig.drain().await;
+    rig.put_content(rig.sqs.peek(&rig.dlq).remove(0).delivery.content);
+    let (store, queue) = (rig.store.clone(), rig.queue.clone());
+    run_unacknowledged(&rig, move |_: Job| {
+        let (store, queue) = (store.clone(), queue.clone());
+        async move {
+            ParkedKeys::new(&*store, &queue).release("a").await.unwrap();
+            Ok(())
+        }
+    })
+    .await;
+    assert_eq!(ParkedKeys::new(&*rig.store, &rig.queue).get("a").await.unwrap().waiting(), [""; 0]);
 }
 
 #[tokio::test(start_paused = true)]

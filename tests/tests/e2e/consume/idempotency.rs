@@ -98,16 +98,21 @@ async fn keeps_the_contract(store: &dyn Store) -> Result<()> {
     let standing = store.put_new("k", "theirs", at(15), at(5)).await?.unwrap();
     assert_eq!((standing.value.as_str(), standing.expires), ("mine", at(10)));
 
-    store.renew("k", "theirs", at(99)).await?;
-    store.renew("k", "mine", at(20)).await?;
+    assert!(!store.compare_and_swap("k", Some("theirs"), Some("theirs"), Some(at(99))).await?);
+    assert!(store.compare_and_swap("k", Some("mine"), Some("mine"), Some(at(20))).await?);
     assert!(store.put_new("k", "theirs", at(30), at(15)).await?.is_some());
     assert_eq!(store.put_new("k", "theirs", at(30), at(20)).await?, None);
 
-    store.remove("k", Some("mine")).await?;
+    assert!(!store.compare_and_swap("k", Some("mine"), None, None).await?);
+    assert!(!store.compare_and_swap("k", None, Some("first"), None).await?);
+    assert!(!store.compare_and_swap("k", None, None, None).await?);
     assert_eq!(store.get("k").await?.as_deref(), Some("theirs"));
     store.put("k", "for good", None).await?;
     assert!(store.put_new("k", "late", at(9999), at(999)).await?.is_some());
-    store.remove("k", None).await?;
+    store.remove("k").await?;
+    assert!(!store.compare_and_swap("k", Some("for good"), Some("undone"), None).await?);
+    assert!(store.compare_and_swap("k", None, Some("first"), None).await?);
+    assert!(store.compare_and_swap("k", Some("first"), None, None).await?);
     assert_eq!(store.get("k").await?, None);
     Ok(())
 }
