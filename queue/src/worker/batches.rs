@@ -1,0 +1,135 @@
+//! The batches that a worker has running.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backstop_engine::{Arrival, Delivery, HoldCause, Outcome, QueueInfo};
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use crate::{Allowance, Bulk, Driver, Handler, Hide, Report};
+
+const SHORTEST_LEASE: Duration = Duration::from_secs(3);
+const CALL_LIMIT: Duration = Duration::from_secs(10);
+/// Batches grow while they end sooner than this, so slow messages never queue behind each other.
+const BATCH_TIME: Duration = Duration::from_millis(100);
+
+/// Each batch runs one message at a time, and as many run at once as the concurrency allows.
+pub(super) struct Batches {
+    driver: Driver,
+    handler: Arc<dyn Handler>,
+    queue: Arc<str>,
+    fifo: bool,
+    lease: Duration,
+    running: JoinSet<(Finished, Duration)>,
+    /// How many messages the next batch should have.
+    size: usize,
+}
+
+/// A batch that has been decided and acknowledged.
+pub(super) struct Finished {
+    pub(super) report: Report,
+    /// The queue's retention, read afresh in an outage.
+    pub(super) retention: Option<Duration>,
+}
+
+impl Batches {
+    pub(super) fn new(driver: Driver, queue: &QueueInfo, handler: Arc<dyn Handler>) -> Self {
+        let lease = queue.visibility.max(SHORTEST_LEASE);
+        Self {
+            driver,
+            handler,
+            queue: queue.id.as_str().into(),
+            fifo: queue.fifo,
+            lease,
+            running: JoinSet::new(),
+            size: 1,
+        }
+    }
+
+    /// How long a running batch's messages are hidden at a time.
+    pub(super) fn lease(&self) -> Duration {
+        self.lease
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
+    /// How many more messages it can start on.
+    pub(super) fn room(&self) -> usize {
+        self.free_slots() * self.size
+    }
+
+    fn free_slots(&self) -> usize {
+        self.driver.settings().concurrency.saturating_sub(self.running.len())
+    }
+
+    /// Starts the deliveries in as many batches as are free.
+    pub(super) fn share_out(&mut self, deliveries: Vec<Delivery>) {
+        for share in deal(deliveries, self.fifo, self.free_slots()) {
+            self.start_one(share);
+        }
+    }
+
+    /// Starts the deliveries, if there are any, as one batch.
+    pub(super) fn start_one(&mut self, deliveries: Vec<Delivery>) {
+        if !deliveries.is_empty() {
+            let arrival = Arrival { queue: self.queue.clone(), fifo: self.fifo, deliveries };
+            self.running.spawn(process(self.driver.clone(), arrival, self.handler.clone(), self.lease));
+        }
+    }
+
+    /// Waits for a batch to end. None if none is running.
+    pub(super) async fn next_finished(&mut self) -> Option<Finished> {
+        let joined = self.running.join_next().await?;
+        let (finished, took) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+        let fitting = BATCH_TIME.div_duration_f64(took) * finished.report.decisions.len() as f64;
+        let most = self.driver.broker().limits().batch_entries;
+        self.size = (fitting as usize).clamp(1, most.min(self.size * 2));
+        Some(finished)
+    }
+}
+
+/// Also gives the time that the batch took to decide.
+async fn process(driver: Driver, arrival: Arrival, handler: Arc<dyn Handler>, lease: Duration) -> (Finished, Duration) {
+    let (queue, started) = (arrival.queue.clone(), Instant::now());
+    let report = driver.process_in_lanes(arrival, handler, Allowance::Lease(lease), 1).await;
+    let took = started.elapsed();
+    driver.acknowledge(&queue, &report, CALL_LIMIT).await;
+    hand_back_unstarted(&driver, &queue, &report).await;
+    let retention = match report.outage {
+        Some(_) => driver.describe(&queue).await.ok().map(|info| info.retention),
+        None => None,
+    };
+    (Finished { report, retention }, took)
+}
+
+/// Shows at once what a stop left unstarted. Should this fail, the lease runs out instead.
+async fn hand_back_unstarted(driver: &Driver, queue: &str, report: &Report) {
+    let unstarted =
+        |outcome: &Outcome| matches!(outcome, Outcome::Waiting { hold: Some(HoldCause::Deadline), delay: None, .. });
+    if !report.decisions.iter().any(|decision| unstarted(&decision.outcome)) {
+        return;
+    }
+    let left =
+        report.decisions.iter().filter(|decision| matches!(decision.outcome, Outcome::Waiting { delay: None, .. }));
+    let hides: Vec<_> = left
+        .map(|decision| Hide { receipt: decision.message.delivery.receipt.clone(), duration: Duration::ZERO })
+        .collect();
+    Bulk::new(driver.broker(), queue, CALL_LIMIT).hide(&hides).await;
+}
+
+/// Deals deliveries into at most `hands` batches, keeping each FIFO group together and in order.
+fn deal(deliveries: Vec<Delivery>, fifo: bool, hands: usize) -> Vec<Vec<Delivery>> {
+    let mut shares = vec![Vec::new(); hands.max(1)];
+    let mut hand_of_group = HashMap::new();
+    for (place, delivery) in deliveries.into_iter().enumerate() {
+        let groups = hand_of_group.len();
+        let turn = if fifo { *hand_of_group.entry(delivery.content.group.clone()).or_insert(groups) } else { place };
+        shares[turn % hands.max(1)].push(delivery);
+    }
+    shares.retain(|share| !share.is_empty());
+    shares
+}
