@@ -23,6 +23,9 @@ pub struct Scenario {
     pub fleet: Fleet,
     /// Random faults in everything else.
     pub chaos: Chaos,
+    /// How many times, at most, the dead letters are sent back once the queue is empty. By the first
+    /// time the outage is over and the poison is mended, and the chaos starts again for it.
+    pub redrives: u32,
     /// When to stop, if the queue has not emptied by then.
     pub horizon: Duration,
     /// Fixes every random choice.
@@ -97,6 +100,8 @@ pub struct Chaos {
     pub throttle: f64,
     /// That an instance is replaced after a batch.
     pub churn: f64,
+    /// That an operator releases a parked key just after an instance has read it.
+    pub release: f64,
 }
 
 impl Default for Scenario {
@@ -121,6 +126,7 @@ impl Default for Scenario {
             outage: Some(Outage::lasting(Duration::from_mins(30))),
             fleet: Fleet { instances: 1, batch_size: 10, timeout, lifetime: Duration::from_hours(2) },
             chaos: Chaos::default(),
+            redrives: 0,
             horizon: Duration::from_hours(90 * 24),
             seed: 1,
         }

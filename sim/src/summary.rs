@@ -71,15 +71,27 @@ pub struct Sample {
 pub struct Audit {
     /// Successes on a message that had already succeeded.
     pub repeats: u64,
-    /// Those that a crash or a store failure between a success and its record does not explain.
+    /// Those explained neither by a crash or a store failure between a success and its record, nor by a
+    /// replay that had no room for its first id.
     pub unexplained_repeats: u64,
-    /// FIFO messages first handled after a later one of their group.
+    /// Those on a message that met no crash, no duplicate delivery and no fault of SQS or the store.
+    pub needless_repeats: u64,
+    /// FIFO messages first handled after a later one of their group. Left out are released groups, and
+    /// replays of dead letters that SQS moved or that had been overtaken already.
     pub reordered: u64,
     /// FIFO messages that Backstop parked and whose group went on. Left out are those that could
     /// wait no longer while the state store was failing, which SQS would have moved in any case.
     pub passed_over: u64,
     /// Those of them parked with receives and retention to spare.
     pub passed_over_early: u64,
+    /// FIFO messages that succeeded, came again, and were parked as following a later one.
+    pub parked_after_success: u64,
+    /// Writes to a parked key that brought back messages from before its release.
+    pub releases_undone: u64,
+    /// Messages given to a poll whose worker had stopped listening for it.
+    pub abandoned_receives: u64,
+    /// Dead letters that were sent back.
+    pub redriven: u64,
     /// Invocations that ran into their deadline.
     pub overruns: u64,
     /// Instances that crashed.

@@ -11,7 +11,9 @@ use crate::{Chaos, Fault, Scenario};
 
 pub(super) struct Dice {
     pub(super) chaos: Chaos,
-    calm_from: Instant,
+    calm_from: Mutex<Instant>,
+    /// The latest crash, or fault of SQS or the store.
+    last_upset: Mutex<Option<Instant>>,
     rng: Mutex<fastrand::Rng>,
     crash: Notify,
 }
@@ -19,11 +21,33 @@ pub(super) struct Dice {
 impl Dice {
     pub(super) fn new(scenario: &Scenario) -> Self {
         let (chaos, rng) = (scenario.chaos.clone(), fastrand::Rng::with_seed(scenario.seed));
-        Self { calm_from: Instant::now() + chaos.until, chaos, rng: rng.into(), crash: Notify::new() }
+        let calm_from = Mutex::new(Instant::now() + chaos.until);
+        Self { calm_from, last_upset: Mutex::default(), chaos, rng: rng.into(), crash: Notify::new() }
+    }
+
+    pub(super) fn start_again(&self) {
+        *self.calm_from.lock() = Instant::now() + self.chaos.until;
+    }
+
+    pub(super) fn end(&self) {
+        *self.calm_from.lock() = Instant::now();
+    }
+
+    /// [`strikes`](Self::strikes), for the faults that can make any consumer repeat a message.
+    pub(super) fn upsets(&self, chance: f64) -> bool {
+        let struck = self.strikes(chance);
+        if struck {
+            *self.last_upset.lock() = Some(Instant::now());
+        }
+        struck
+    }
+
+    pub(super) fn upset_since(&self, then: Instant) -> bool {
+        *self.last_upset.lock() >= Some(then)
     }
 
     pub(super) fn strikes(&self, chance: f64) -> bool {
-        chance > 0.0 && Instant::now() < self.calm_from && self.rng.lock().f64() < chance
+        chance > 0.0 && Instant::now() < *self.calm_from.lock() && self.rng.lock().f64() < chance
     }
 
     pub(super) fn below(&self, limit: u64) -> u64 {
@@ -36,7 +60,7 @@ impl Dice {
 
     /// Marks the start of a call. Every call takes time, so a crash here comes before its effect.
     pub(super) fn before_call(&self) {
-        if self.strikes(self.chaos.crash) {
+        if self.upsets(self.chaos.crash) {
             self.crash.notify_waiters();
         }
     }
@@ -51,7 +75,7 @@ impl Dice {
 
     pub(super) fn sqs_fault(&self) -> Option<Fault> {
         self.before_call();
-        if !self.strikes(self.chaos.sqs) {
+        if !self.upsets(self.chaos.sqs) {
             return None;
         }
         let places = || (0..10).filter(|_| self.below(2) == 0).collect();

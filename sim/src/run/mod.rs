@@ -3,10 +3,14 @@
 mod faults;
 mod ledger;
 mod poller;
+mod redrive;
 mod sandbox;
+mod store;
+mod workers;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use backstop_engine::Timestamp;
@@ -16,7 +20,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::faults::Dice;
 use self::ledger::Ledger;
-use crate::{Consumer, Sample, Scenario, Sqs, Summary};
+use crate::{Backstop, Consumer, Sample, Scenario, Sqs, Summary};
 
 /// 2030-01-01.
 const START: Timestamp = Timestamp::from_millis(1_893_456_000_000);
@@ -33,6 +37,8 @@ struct World {
     dice: Arc<Dice>,
     ledger: Mutex<Ledger>,
     start: Instant,
+    /// Whether poison now succeeds.
+    mended: AtomicBool,
 }
 
 /// Plays a scenario to its end in virtual time, on this thread, which must not be running tokio.
@@ -45,13 +51,39 @@ pub fn simulate(scenario: &Scenario, consumer: &dyn Consumer) -> Summary {
 
 /// [`simulate`], telling `progress` now and then how many messages have been handled or dead-lettered.
 pub fn simulate_with_progress(scenario: &Scenario, consumer: &dyn Consumer, progress: &dyn Fn(u64)) -> Summary {
+    play(scenario, async |world| poller::run(world, consumer, progress).await)
+}
+
+/// [`simulate`], with a polling worker for each instance. The fleet's timeout limits one handler call,
+/// its batch size is a worker's concurrency, and a worker is asked to stop when its lifetime is over.
+pub fn simulate_workers(scenario: &Scenario, consumer: &Backstop) -> Summary {
+    play(scenario, async |world| workers::run(world, consumer).await)
+}
+
+/// `consume` returns when every message has been sent and has left the queue.
+fn play(scenario: &Scenario, consume: impl AsyncFn(&Arc<World>)) -> Summary {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.expect("a runtime with no I/O always builds").block_on(async {
         let world = Arc::new(World::new(scenario.clone()));
         let mut timeline = Vec::new();
+        let phases = async {
+            consume(&world).await;
+            for round in 0..scenario.redrives {
+                if round == 0 {
+                    redrive::mend(&world).await;
+                }
+                if redrive::send_back(&world) == 0 {
+                    break;
+                }
+                consume(&world).await;
+                if round == 0 {
+                    world.dice.end();
+                }
+            }
+        };
         tokio::select! {
             biased;
-            _ = timeout(scenario.horizon, poller::run(&world, consumer, progress)) => {}
+            _ = timeout(scenario.horizon, phases) => {}
             never = world.watch(&mut timeline) => match never {},
         }
         timeline.push(world.sample());
@@ -79,11 +111,14 @@ impl World {
             sqs.inject(move |_| dice.sqs_fault());
         }
         let ledger = Ledger::new(&scenario).into();
-        Self { scenario, sqs, queue: queue.into(), dlq, store: Mutex::default(), dice, ledger, start: Instant::now() }
+        let (store, mended) = Default::default();
+        Self { scenario, sqs, queue: queue.into(), dlq, store, dice, ledger, start: Instant::now(), mended }
     }
 
+    /// Sends the messages that have yet to be sent, each at its time.
     async fn produce(&self) {
-        for number in 0..self.scenario.traffic.messages {
+        let sent = self.ledger.lock().sent;
+        for number in sent..self.scenario.traffic.messages {
             let due = self.start + self.scenario.sent_after(number);
             if due > Instant::now() {
                 sleep_until(due).await;

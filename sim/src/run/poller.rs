@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::World;
 use super::sandbox::Sandbox;
-use crate::{Consumer, Instance, Response, Site};
+use crate::{Consumer, Instance, Response};
 
 /// From a receive to its invocation.
 const DISPATCH: Duration = Duration::from_millis(10);
@@ -57,6 +57,7 @@ pub(super) async fn run(world: &Arc<World>, consumer: &dyn Consumer, progress: &
         }
         if !scenario.queue.is_fifo() && dice.strikes(dice.chaos.duplicate) {
             let wait = dice.up_to(scenario.queue.visibility * 2) * dice.below(2) as u32;
+            batch.iter().for_each(|delivery| world.ledger.lock().duplicated(scenario, delivery));
             duplicates.push_back((Instant::now() + wait, batch.clone()));
         }
         let warm = idle.pop_front().flatten().filter(|running| running.started_at.elapsed() < scenario.fleet.lifetime);
@@ -69,14 +70,8 @@ fn requests_for(messages: usize) -> u64 {
 }
 
 fn start(world: &Arc<World>, consumer: &dyn Consumer) -> Running {
-    let sandbox = Arc::new(Sandbox { world: world.clone(), traces: Default::default() });
-    let instance = consumer.start(Site {
-        broker: Arc::new(world.sqs.clone()),
-        store: sandbox.clone(),
-        clock: world.sqs.clock(),
-        handler: sandbox.clone(),
-        seed: world.dice.below(u64::MAX),
-    });
+    let sandbox = Sandbox::new(world);
+    let instance = consumer.start(sandbox.site(Arc::new(world.sqs.clone())));
     Running { instance, sandbox, started_at: Instant::now() }
 }
 
@@ -87,23 +82,23 @@ async fn invoke(running: Running, batch: Vec<Delivery>) -> Option<Running> {
     sleep(DISPATCH).await;
     ledger.lock().summary.invocations += 1;
     let receipts: Vec<_> = batch.iter().map(|delivery| (delivery.id.clone(), delivery.receipt.clone())).collect();
-    let numbers: Vec<_> = batch.iter().filter_map(|delivery| scenario.number_in(&delivery.content.body)).collect();
+    running.sandbox.take_in(&batch, Instant::now());
     let arrival = Arrival { queue: queue.clone(), fifo: scenario.queue.is_fifo(), deliveries: batch };
     let invocation = running.instance.invoke(arrival, sqs.clock().now() + scenario.fleet.timeout);
     let ending = tokio::select! {
         biased;
         () = dice.crashed() => None,
-        answer = timeout(scenario.fleet.timeout, invocation) => Some(answer).filter(|_| !dice.strikes(dice.chaos.crash)),
+        answer = timeout(scenario.fleet.timeout, invocation) => Some(answer).filter(|_| !dice.upsets(dice.chaos.crash)),
     };
-    let traces = std::mem::take(&mut *running.sandbox.traces.lock());
-    ledger.lock().delivered(&numbers, traces.store_failed);
-    if (ending.is_none() || traces.store_failed) && traces.records < traces.succeeded.len() {
-        ledger.lock().excuse_repeats(&traces.succeeded);
-    }
+    let deletes_fail = dice.upsets(dice.chaos.sqs);
+    running.sandbox.let_go_of_all(ending.is_none());
     match ending {
         Some(Ok(response)) => {
             if let Some(response) = response {
-                acknowledge(&world, &receipts, &response);
+                ledger.lock().note(scenario, &response.report);
+                if !deletes_fail {
+                    acknowledge(&world, &receipts, &response);
+                }
             }
             return Some(running).filter(|_| !dice.strikes(dice.chaos.churn));
         }
@@ -117,7 +112,6 @@ fn acknowledge(world: &World, receipts: &[(String, String)], response: &Response
     let failed: HashSet<&String> = response.failed.iter().collect();
     let done: Vec<_> = receipts.iter().filter(|(id, _)| !failed.contains(id)).collect();
     let mut ledger = world.ledger.lock();
-    ledger.note(&world.scenario, &response.report);
     // An unknown id fails the whole batch.
     if done.len() + failed.len() == receipts.len() {
         ledger.summary.sqs_requests += requests_for(done.len());

@@ -1,32 +1,40 @@
-//! What one instance reaches other than SQS: the scenario's handler, and the state store.
+//! One instance as the simulation sees it: the messages in its hands, and the scenario's handler.
 
-use std::collections::HashMap;
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
-use backstop_engine::{Failure, Job, Timestamp};
-use backstop_queue::{Entry, Error, Handler, Result, Store};
+use backstop_engine::{Delivery, Failure, Job, Message, Timestamp};
+use backstop_queue::{Broker, Handler};
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::World;
-
-const STORE_LATENCY: Duration = Duration::from_millis(5);
-const NEVER: Timestamp = Timestamp::from_millis(u64::MAX);
+use super::ledger::Visit;
+use crate::Site;
 
 pub(super) struct Sandbox {
     pub(super) world: Arc<World>,
     pub(super) traces: Mutex<Traces>,
 }
 
-/// What the current invocation has done toward idempotency.
+/// What the instance has done since its hands were last empty.
 #[derive(Default)]
 pub(super) struct Traces {
-    pub(super) succeeded: Vec<u32>,
+    pub(super) in_hand: Vec<InHand>,
+    succeeded: Vec<u32>,
+    /// Successes that reached the state store.
     pub(super) records: usize,
-    pub(super) store_failed: bool,
+    pub(super) store_failed_at: Option<Instant>,
+}
+
+pub(super) struct InHand {
+    pub(super) number: u32,
+    pub(super) sequence: Option<String>,
+    receipt: String,
+    pub(super) first_id: String,
+    since: Instant,
 }
 
 #[async_trait]
@@ -34,15 +42,61 @@ impl Handler for Sandbox {
     async fn handle(&self, jobs: &[Job], _deadline: Timestamp) -> Vec<Result<(), Failure>> {
         let mut results = Vec::with_capacity(jobs.len());
         for job in jobs {
-            results.push(self.work(job.message.body()).await);
+            results.push(self.work(&job.message.delivery).await);
         }
         results
     }
 }
 
 impl Sandbox {
-    async fn work(&self, body: &str) -> Result<(), Failure> {
-        let World { scenario, dice, ledger, start, .. } = &*self.world;
+    pub(super) fn new(world: &Arc<World>) -> Arc<Self> {
+        Arc::new(Self { world: world.clone(), traces: Mutex::default() })
+    }
+
+    pub(super) fn site(self: &Arc<Self>, broker: Arc<dyn Broker>) -> Site {
+        let World { sqs, dice, .. } = &*self.world;
+        Site { broker, store: self.clone(), clock: sqs.clock(), handler: self.clone(), seed: dice.below(u64::MAX) }
+    }
+
+    pub(super) fn take_in(&self, deliveries: &[Delivery], since: Instant) {
+        let World { scenario, queue, .. } = &*self.world;
+        self.traces.lock().in_hand.extend(deliveries.iter().filter_map(|delivery| {
+            let number = scenario.number_in(&delivery.content.body)?;
+            let first_id = Message::open(queue.clone(), delivery.clone()).id().to_owned();
+            Some(InHand {
+                number,
+                sequence: delivery.sequence.clone(),
+                receipt: delivery.receipt.clone(),
+                first_id,
+                since,
+            })
+        }));
+    }
+
+    pub(super) fn let_go_of_all(&self, crashed: bool) {
+        self.let_go(|_| true, crashed);
+    }
+
+    /// Tells the ledger what the chosen receipts' messages met while they were here.
+    pub(super) fn let_go(&self, chosen: impl Fn(&str) -> bool, crashed: bool) {
+        let mut traces = self.traces.lock();
+        let leaving: Vec<_> = traces.in_hand.extract_if(.., |held| chosen(&held.receipt)).collect();
+        for InHand { number, since, .. } in leaving {
+            let store_failed = traces.store_failed_at >= Some(since);
+            let unrecorded = (crashed || store_failed)
+                && traces.records < traces.succeeded.len()
+                && traces.succeeded.contains(&number);
+            let upset = self.world.dice.upset_since(since);
+            self.world.ledger.lock().visited(number, Visit { store_failed, unrecorded, upset });
+        }
+        if traces.in_hand.is_empty() {
+            *traces = Traces::default();
+        }
+    }
+
+    async fn work(&self, delivery: &Delivery) -> Result<(), Failure> {
+        let World { scenario, dice, ledger, start, mended, .. } = &*self.world;
+        let body = &delivery.content.body;
         let number = scenario.number_in(body).ok_or_else(|| Failure::new("UnknownMessage", "the body was changed"))?;
         let outage = scenario.outage.as_ref().filter(|outage| (outage.start..outage.end()).contains(&start.elapsed()));
         let call = ledger.lock().called(number, outage.is_some());
@@ -56,7 +110,7 @@ impl Sandbox {
                 _ => sleep(dice.up_to(scenario.fleet.timeout)).await,
             }
         }
-        if scenario.is_poison(number) {
+        if scenario.is_poison(number) && !mended.load(Ordering::Relaxed) {
             return Err(scenario.traffic.poison_failure.clone());
         }
         if let Some(outage) = outage {
@@ -65,71 +119,8 @@ impl Sandbox {
         if scenario.is_flaky(number, call) {
             return Err(Failure::new("TimeoutError", "timed out"));
         }
-        ledger.lock().succeeded(scenario, number, start.elapsed());
+        ledger.lock().succeeded(scenario, number, &delivery.id, start.elapsed());
         self.traces.lock().succeeded.push(number);
         Ok(())
-    }
-
-    async fn on_store<T>(&self, apply: impl FnOnce(&mut HashMap<String, Entry>) -> T) -> Result<T> {
-        let dice = &self.world.dice;
-        dice.before_call();
-        sleep(STORE_LATENCY).await;
-        if !dice.strikes(dice.chaos.store) {
-            return Ok(apply(&mut self.world.store.lock()));
-        }
-        self.traces.lock().store_failed = true;
-        if dice.below(2) == 0 {
-            apply(&mut self.world.store.lock());
-        }
-        if dice.below(3) == 0 {
-            pending::<()>().await;
-        }
-        Err(Error::Unavailable("the state store did not answer".into()))
-    }
-}
-
-#[async_trait]
-impl Store for Sandbox {
-    async fn get(&self, key: &str) -> Result<Option<String>> {
-        self.on_store(|store| store.get(key).map(|entry| entry.value.clone())).await
-    }
-
-    async fn put(&self, key: &str, value: &str, expires: Option<Timestamp>) -> Result<()> {
-        self.on_store(|store| {
-            // Only the record of a success is put with an expiry.
-            let replaced = store.insert(key.into(), Entry { value: value.into(), expires: expires.unwrap_or(NEVER) });
-            let is_new = replaced.is_none_or(|entry| entry.value != value);
-            self.traces.lock().records += usize::from(expires.is_some() && is_new);
-        })
-        .await
-    }
-
-    async fn put_new(&self, key: &str, value: &str, expires: Timestamp, now: Timestamp) -> Result<Option<Entry>> {
-        self.on_store(|store| {
-            let standing = store.get(key).filter(|entry| entry.expires > now).cloned();
-            if standing.is_none() {
-                store.insert(key.into(), Entry { value: value.into(), expires });
-            }
-            standing
-        })
-        .await
-    }
-
-    async fn renew(&self, key: &str, value: &str, expires: Timestamp) -> Result<()> {
-        self.on_store(|store| {
-            if let Some(entry) = store.get_mut(key).filter(|entry| entry.value == value) {
-                entry.expires = expires;
-            }
-        })
-        .await
-    }
-
-    async fn remove(&self, key: &str, only_if: Option<&str>) -> Result<()> {
-        self.on_store(|store| {
-            if store.get(key).is_some_and(|entry| only_if.is_none_or(|value| entry.value == value)) {
-                store.remove(key);
-            }
-        })
-        .await
     }
 }

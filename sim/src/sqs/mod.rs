@@ -211,6 +211,13 @@ impl Sqs {
         }
     }
 
+    /// Waits until a queue holds nothing. Where no call marks that moment, it is noticed within a minute.
+    pub(crate) async fn emptied(&self, queue: &str) {
+        while self.depth(queue).total() > 0 {
+            tokio::time::timeout(Duration::from_mins(1), self.0.changed.notified()).await.ok();
+        }
+    }
+
     /// Lets `choose` pick a fault for each call from now on, in place of any earlier choice.
     pub fn inject(&self, choose: impl FnMut(&Call) -> Option<Fault> + Send + 'static) {
         *self.0.faults.lock() = Some(Box::new(choose));

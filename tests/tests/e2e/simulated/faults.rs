@@ -7,8 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use backstop_engine::{Action, Attribute, Case, Class, Classifier, IdempotencyKey, Order, Policies, Ruling, Verdict};
-use backstop_sim::{Backstop, Chaos, Consumer, Instance, Outage, Response, Scenario, Site, Summary, simulate};
+use backstop_engine::{
+    Action, Arrival, Attribute, Case, Class, Classifier, IdempotencyKey, Order, Policies, Ruling, Timestamp, Verdict,
+};
+use backstop_sim::{
+    Backstop, Chaos, Consumer, Instance, Outage, PlainRedrive, Response, Scenario, Site, Summary, simulate,
+    simulate_workers,
+};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
@@ -24,7 +29,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
-/// A policy that answers anything, traps and hangs.
+/// A policy that answers anything, traps, and hangs for longer than any invocation lasts.
 struct Wild(Mutex<Rng>);
 
 impl Policies for Wild {
@@ -38,7 +43,7 @@ impl Classifier for Wild {
     async fn classify(&mut self, _: &Case) -> Ruling {
         let rng = self.0.get_mut();
         if rng.u8(..50) == 0 {
-            std::future::pending::<()>().await;
+            tokio::time::sleep(Duration::from_secs(31)).await;
         }
         let delay = Duration::from_millis(pick(rng, &[0, 1, 5000, 600_000, 86_400_000, u32::MAX.into()]));
         let verdict = Verdict {
@@ -61,13 +66,22 @@ impl Classifier for Wild {
     }
 }
 
-fn schedule(seed: u64) -> (Scenario, Backstop) {
+struct Schedule {
+    scenario: Scenario,
+    consumer: Backstop,
+    /// Whether workers poll the queue, in place of Lambda.
+    workers: bool,
+    /// Whether nothing stands in the way of a redrive, once the faults are over.
+    recoverable: bool,
+}
+
+fn schedule(seed: u64) -> Schedule {
     let rng = &mut Rng::with_seed(seed);
     let minutes = |rng: &mut Rng, choices: &[u64]| Duration::from_mins(pick(rng, choices));
     let mut scenario = Scenario { seed, ..Scenario::default() };
     let Scenario { queue, traffic, fleet, .. } = &mut scenario;
     queue.name = pick(rng, &["orders", "orders.fifo"]).into();
-    queue.retention = minutes(rng, &[24 * 60, 4 * 24 * 60]);
+    queue.retention = minutes(rng, &[60, 4 * 60, 24 * 60, 4 * 24 * 60]);
     queue.message_bytes = pick(rng, &[1024, 1 << 20, 1 << 20]);
     fleet.instances = pick(rng, &[1, 2, 5]);
     fleet.batch_size = pick(rng, &[1, 4, 10, if queue.is_fifo() { 10 } else { 40 }]);
@@ -97,20 +111,27 @@ fn schedule(seed: u64) -> (Scenario, Backstop) {
         duplicate: chance(0.3),
         throttle: chance(0.3),
         churn: chance(1.0),
-        until: Duration::from_hours(2),
+        release: chance(0.3),
+        // No consumer can save a message while SQS itself fails it to the end of its retention.
+        until: Duration::from_hours(2).min(scenario.queue.retention / 2),
     };
+    scenario.redrives = pick(rng, &[0, 6]);
 
     let mut consumer = stock();
-    if rng.bool() {
+    let wild = rng.bool();
+    if wild {
         consumer.policies = Arc::new(Wild(rng.fork().into()));
     }
     consumer.settings.order = pick(rng, &[Order::Continue, Order::Stall, Order::ParkKey]);
     let keys = [None, Some(IdempotencyKey::MessageId), Some(IdempotencyKey::Field("simulated".into()))];
     consumer.settings.idempotency = rng.choice(keys).flatten();
-    (scenario, consumer)
+    let has_room_for_ids = scenario.queue.message_bytes > 1024;
+    let recoverable = scenario.redrives > 0 && !wild && scenario.traffic.flaky_share == 0.0 && has_room_for_ids;
+    Schedule { scenario, consumer, workers: rng.u8(..3) == 0, recoverable }
 }
 
-fn breach(scenario: &Scenario, consumer: &Backstop, summary: &Summary) -> Option<&'static str> {
+fn broken_promises(schedule: &Schedule, summary: &Summary) -> Vec<&'static str> {
+    let Schedule { scenario, consumer, .. } = schedule;
     let (audit, settings) = (&summary.audit, &consumer.settings);
     let promises = [
         ("a message was lost", summary.lost > 0 || summary.discarded > 0),
@@ -120,19 +141,30 @@ fn breach(scenario: &Scenario, consumer: &Backstop, summary: &Summary) -> Option
         ("a stalled group went on", settings.order == Order::Stall && audit.passed_over_early > 0),
         ("a parked key went on", settings.order == Order::ParkKey && audit.passed_over > 0),
         ("work was done twice", settings.idempotency.is_some() && audit.unexplained_repeats > 0),
+        ("work was repeated with no fault to cause it", audit.needless_repeats > 0),
+        ("a message that had succeeded was parked behind a later one", audit.parked_after_success > 0),
+        ("a release was undone", audit.releases_undone > 0),
+        ("a stopped worker left a poll open", audit.abandoned_receives > 0),
+        ("redrives left dead letters behind", schedule.recoverable && summary.dead_letters > 0),
     ];
-    promises.into_iter().find_map(|(breach, happened)| happened.then_some(breach))
+    promises.into_iter().filter_map(|(breach, happened)| happened.then_some(breach)).collect()
 }
 
 #[test]
 fn no_fault_schedule_breaks_a_promise() {
     let mut breaches = Vec::new();
     for seed in seeds() {
-        let (scenario, consumer) = schedule(seed);
-        let summary = Summary { timeline: Vec::new(), ..simulate(&scenario, &consumer) };
-        if let Some(breach) = breach(&scenario, &consumer, &summary) {
-            eprintln!("seed {seed}: {breach}\n{scenario:?}\n{:?}\n{summary:?}\n", consumer.settings);
-            breaches.push((seed, breach));
+        let schedule = schedule(seed);
+        let Schedule { scenario, consumer, workers, .. } = &schedule;
+        let summary = if *workers { simulate_workers(scenario, consumer) } else { simulate(scenario, consumer) };
+        let broken = broken_promises(&schedule, &summary);
+        if !broken.is_empty() {
+            let summary = Summary { timeline: Vec::new(), ..summary };
+            eprintln!(
+                "seed {seed}, workers {workers}: {broken:?}\n{scenario:?}\n{:?}\n{summary:?}\n",
+                consumer.settings
+            );
+            breaches.push((seed, broken));
         }
     }
     assert!(breaches.is_empty(), "{breaches:?}");
@@ -149,16 +181,37 @@ impl Consumer for Careless {
 
 #[async_trait]
 impl Instance for Careless {
-    async fn invoke(&self, _: backstop_engine::Arrival, _: backstop_engine::Timestamp) -> Option<Response> {
+    async fn invoke(&self, _: Arrival, _: Timestamp) -> Option<Response> {
         Some(Response::default())
+    }
+}
+
+/// Runs every message, and has Lambda deliver it again all the same.
+struct Forgetful;
+
+struct NeverReplies(Box<dyn Instance>);
+
+impl Consumer for Forgetful {
+    fn start(&self, site: Site) -> Box<dyn Instance> {
+        Box::new(NeverReplies(PlainRedrive.start(site)))
+    }
+}
+
+#[async_trait]
+impl Instance for NeverReplies {
+    async fn invoke(&self, arrival: Arrival, deadline: Timestamp) -> Option<Response> {
+        self.0.invoke(arrival, deadline).await;
+        None
     }
 }
 
 #[test]
 fn the_audit_sees_each_breach_when_the_protection_is_off() {
     assert_eq!(simulate(&Scenario::default(), &Careless).lost, 1000);
-    let audits: Vec<_> = (0..40).map(|seed| simulate(&schedule(seed).0, &stock()).audit).collect();
+    assert_eq!(simulate(&Scenario { outage: None, ..Scenario::default() }, &Forgetful).audit.needless_repeats, 4000);
+    let audits: Vec<_> = (0..40).map(|seed| simulate(&schedule(seed).scenario, &stock()).audit).collect();
     assert!(audits.iter().any(|audit| audit.crashes > 0));
+    assert!(audits.iter().any(|audit| audit.redriven > 0));
     assert!(audits.iter().any(|audit| audit.unexplained_repeats > 0));
     assert!(audits.iter().any(|audit| audit.passed_over_early > 0));
 }

@@ -4,6 +4,7 @@ mod command;
 mod faults;
 mod order;
 mod outages;
+mod worker;
 
 use std::sync::{Arc, LazyLock};
 
