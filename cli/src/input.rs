@@ -70,11 +70,17 @@ impl Input {
         Ok(Self { name, file })
     }
 
-    /// Checks every message. Returns how many there are, and a hash of them all.
+    /// Checks every message. Returns how many there are, and a hash of their bodies, attributes and groups.
     pub(crate) fn check(&self, shape: &Shape, queue: &QueueInfo) -> Result<(u64, String)> {
         let (mut count, mut hash) = (0, Sha256::new());
         for message in self.messages(shape, queue)? {
-            hash.update(message?.1.content.body + "\n");
+            let Content { body, attributes, group, .. } = message?.1.content;
+            hash.update(body);
+            if !attributes.is_empty() || group.is_some() {
+                // No body holds a NUL.
+                hash.update(format!("\0{}", serde_json::to_string(&(attributes, group))?));
+            }
+            hash.update("\n");
             count += 1;
         }
         Ok((count, hex::encode(hash.finalize())))

@@ -55,11 +55,18 @@ impl fmt::Display for Sent {
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let target = Target::open_or_create(&args.queue, &args.embedded, &globals.aws).await?;
     let sent = match (args.body, args.file) {
-        (Some(body), _) => send_all(&target, 1, [Ok((1, args.shape.message(body, &target.info)?))].into_iter()).await?,
+        (Some(body), _) => send_one(&target, args.shape.message(body, &target.info)?).await?,
         (None, file) => send_file(&target, &file.unwrap_or_default(), &args.shape, false).await?.unwrap_or(0),
     };
     globals.output.print(&Sent { queue: args.queue, sent })?;
     Ok(Status::Done)
+}
+
+async fn send_one(target: &Target, message: Outgoing) -> Result<u64> {
+    match &target.embedded {
+        Some(file) => Ok(file.load(&target.info.id, None, [anyhow::Ok(message)])?.unwrap_or(0)),
+        None => send_all(target, 1, [Ok((1, message))].into_iter()).await,
+    }
 }
 
 /// Returns how many were sent. With `resume`, it is None if an embedded queue is still working

@@ -1,11 +1,12 @@
 //! The calls that Backstop makes on a queue.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
 
-use crate::{Error, Result};
+use crate::{DirectAccess, Error, Result, Store};
 
 /// How to receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +39,26 @@ pub type Entries = Vec<Result<()>>;
 pub trait Broker: Send + Sync {
     /// What one request can hold.
     fn limits(&self) -> Limits;
+
+    /// A name for the queue with this [`QueueInfo::id`] that no queue of another service has.
+    fn address(&self, id: &str) -> String {
+        id.to_owned()
+    }
+
+    /// Whether an entry of a send can fail, through no fault of its own, while a later one succeeds.
+    fn sends_can_partly_fail(&self) -> bool {
+        true
+    }
+
+    /// Access to its messages without receiving them, if it offers that.
+    fn direct_access(&self) -> Option<Arc<dyn DirectAccess>> {
+        None
+    }
+
+    /// The store in which its consumers keep their state, if it has one of its own.
+    fn own_store(&self) -> Option<Arc<dyn Store>> {
+        None
+    }
 
     /// Reads a queue's settings and depth.
     async fn describe(&self, queue: &str) -> Result<QueueInfo>;

@@ -108,6 +108,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         Target::open(&args.queue, &globals.aws).await?;
     }
     let target = Target::open_or_create(&args.queue, &args.embedded, &globals.aws).await?;
+    if let Some(file) = &target.embedded {
+        file.join_consumers(args.skip_waits)?;
+    }
     let until = match (&target.embedded, args.follow, args.until_empty) {
         (None, ..) if args.skip_waits => bail!("--skip-waits needs an embedded queue: SQS's clock cannot be moved"),
         (None, _, true) => Until::Empty,

@@ -1,30 +1,36 @@
-//! The embedded queue as a [`Broker`], and the two things it can do that SQS cannot.
+//! The embedded queue as a [`Broker`], and what it can do that SQS cannot.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
+use rusqlite::Connection;
 use tokio::time::Instant;
 
 use super::messages::Messages;
 use super::queues::Queue;
 use super::{Embedded, LIMITS, state};
-use crate::{Broker, Entries, Error, Hide, Receive, Result};
+use crate::{Broker, DirectAccess, Entries, Error, Hide, Lock, Page, Receive, Result, Store};
 
 /// Other processes send too, and SQLite cannot announce that.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 impl Embedded {
     /// Reads messages in order without receiving them, hidden ones too. Start with a cursor of 0.
-    /// Returns a page, which is empty at the end, and the cursor after it.
+    /// Returns a page, which is empty at the end, and the cursor after it. Damaged messages are left out.
     pub fn browse(&self, queue: &str, cursor: u64) -> Result<(Vec<Delivery>, u64)> {
-        self.read(|db, now| Messages::of(db, queue, now)?.browse(cursor))
+        let mut page = self.page(queue, cursor)?;
+        while page.deliveries.is_empty() && !page.is_end() {
+            page = self.page(queue, page.cursor)?;
+        }
+        Ok((page.deliveries, page.cursor))
     }
 
     /// Sends all of `messages` or, at the first error, none. Returns how many.
     ///
-    /// `label` names the input. While the queue still has messages from a load with the same
-    /// label, this sends nothing and returns None, so that an interrupted run can be repeated.
+    /// `label` names the input, on one line. While the queue is still working through a load with the
+    /// same label, this sends nothing and returns None, so that an interrupted run can be repeated.
     pub fn load<E: From<Error>>(
         &self,
         queue: &str,
@@ -33,13 +39,8 @@ impl Embedded {
     ) -> Result<Option<u64>, E> {
         let mut input_error = None;
         let loaded = self.write(|db, now| {
-            let key = format!("loaded#{queue}");
-            let mut unfinished = db.prepare("SELECT 1 FROM messages WHERE queue = ? AND first")?;
-            if let Some(label) = label {
-                if state::get(db, &key)?.as_deref() == Some(label) && unfinished.exists([Queue::find(db, queue)?.id])? {
-                    return Ok(None);
-                }
-                state::put(db, &key, label, None)?;
+            if !note_load(db, queue, label)? {
+                return Ok(None);
             }
             let target = Messages::of(db, queue, now)?;
             let mut count = 0;
@@ -69,10 +70,55 @@ impl Embedded {
     }
 }
 
+/// Notes that the input `label` is being loaded. False if the queue is still working through it.
+fn note_load(db: &Connection, queue: &str, label: Option<&str>) -> Result<bool> {
+    let key = format!("loaded#{queue}");
+    let mut any_message = db.prepare("SELECT 1 FROM messages WHERE queue = ? AND first")?;
+    let is_working = any_message.exists([Queue::find(db, queue)?.id])?;
+    // An empty queue has finished all that was loaded before.
+    let unfinished = if is_working { state::get(db, &key)?.unwrap_or_default() } else { String::new() };
+    if unfinished.lines().any(|earlier| Some(earlier) == label) {
+        return Ok(false);
+    }
+    let labels: Vec<_> = unfinished.lines().chain(label).collect();
+    state::put(db, &key, &labels.join("\n"), None)?;
+    Ok(true)
+}
+
+impl DirectAccess for Embedded {
+    fn page(&self, queue: &str, cursor: u64) -> Result<Page> {
+        self.read(|db, now| Messages::of(db, queue, now)?.page(cursor))
+    }
+
+    fn lock_for_changes(&self) -> Result<Lock> {
+        self.lock_changes()
+    }
+
+    fn send_all(&self, queue: &str, messages: &mut dyn Iterator<Item = Result<Outgoing>>) -> Result<()> {
+        self.load(queue, None, messages).map(drop)
+    }
+}
+
 #[async_trait]
 impl Broker for Embedded {
     fn limits(&self) -> Limits {
         LIMITS
+    }
+
+    fn address(&self, id: &str) -> String {
+        format!("{}#{id}", self.path())
+    }
+
+    fn sends_can_partly_fail(&self) -> bool {
+        false
+    }
+
+    fn direct_access(&self) -> Option<Arc<dyn DirectAccess>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    fn own_store(&self) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(self.clone()))
     }
 
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
@@ -88,7 +134,9 @@ impl Broker for Embedded {
 
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
         let give_up = Instant::now() + how.wait;
+        self.join_consumers(false)?;
         loop {
+            self.redate_future_messages(queue)?;
             let deliveries = self.write(|db, now| Messages::of(db, queue, now)?.receive(how))?;
             if !deliveries.is_empty() || Instant::now() >= give_up {
                 return Ok(deliveries);

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::queues::Queue;
 use super::{LIMITS, from_sql, state, to_sql};
-use crate::{Error, Receive, Result};
+use crate::{Error, Page, Receive, Result};
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
 
@@ -120,11 +120,13 @@ impl<'a> Messages<'a> {
                         Some((target, _)) if place.receives >= self.queue.max_receives => {
                             self.move_to(*target, &place)?
                         }
-                        _ => {
-                            let delivery = self.deliver(&place, how.visibility)?;
-                            bytes += delivery.content.size();
-                            deliveries.push(delivery);
-                        }
+                        _ => match self.deliver(&place, how.visibility)? {
+                            Some(delivery) => {
+                                bytes += delivery.content.size();
+                                deliveries.push(delivery);
+                            }
+                            None => self.set_aside(&place)?,
+                        },
                     }
                 }
             }
@@ -138,12 +140,24 @@ impl<'a> Messages<'a> {
         Ok(self.db.prepare_cached(sql)?.query_row(params![self.queue.id, line, place.seq], Place::read).optional()?)
     }
 
-    fn deliver(&self, place: &Place, visibility: Duration) -> Result<Delivery> {
+    /// None if the message is damaged.
+    fn deliver(&self, place: &Place, visibility: Duration) -> Result<Option<Delivery>> {
         let sql = "UPDATE messages SET visible_at = ?, receives = receives + 1,
                    first_received_at = coalesce(first_received_at, ?) WHERE seq = ?";
         self.db.prepare_cached(sql)?.execute([to_sql(self.now + visibility), to_sql(self.now), place.seq])?;
         let mut query = self.db.prepare_cached(select_deliveries!("seq = ?"))?;
-        Ok(query.query_row([place.seq], read_delivery)?)
+        let mut rows = query.query([place.seq])?;
+        Ok(rows.next()?.and_then(|row| read_delivery(row).ok()))
+    }
+
+    /// Gets a damaged message out of the others' way, with its bytes as they are.
+    fn set_aside(&self, place: &Place) -> Result<()> {
+        let queue = &self.queue.name;
+        tracing::error!(event = "message_damaged", queue, "a stored message cannot be read, and was set aside");
+        if let Some((target, _)) = self.queue.dead_letters {
+            return self.move_to(target, place);
+        }
+        self.hide_until(place, self.now + LIMITS.hide)
     }
 
     fn move_to(&self, target: i64, place: &Place) -> Result<()> {
@@ -169,10 +183,13 @@ impl<'a> Messages<'a> {
             return Ok(Err(Error::Invalid("a message cannot be hidden for over 12 hours".into())));
         }
         let Some(place) = self.find(receipt)? else { return Ok(Err(stale(receipt))) };
-        self.db
-            .prepare_cached("UPDATE messages SET visible_at = ? WHERE seq = ?")?
-            .execute([to_sql(self.now + duration), place.seq])?;
-        Ok(Ok(()))
+        self.hide_until(&place, self.now + duration).map(Ok)
+    }
+
+    fn hide_until(&self, place: &Place, moment: Timestamp) -> Result<()> {
+        let sql = "UPDATE messages SET visible_at = ? WHERE seq = ?";
+        self.db.prepare_cached(sql)?.execute([to_sql(moment), place.seq])?;
+        Ok(())
     }
 
     pub(super) fn delete(&self, receipt: &str) -> Result<Result<()>> {
@@ -191,21 +208,25 @@ impl<'a> Messages<'a> {
         Ok(self.db.prepare_cached(sql)?.query_row([seq, receives, self.queue.id], Place::read).optional()?)
     }
 
-    /// Up to one call's worth of messages after the cursor `after`, and the next cursor.
-    pub(super) fn browse(&self, after: u64) -> Result<(Vec<Delivery>, u64)> {
+    /// Up to one call's worth of messages after the cursor `after`.
+    pub(super) fn page(&self, after: u64) -> Result<Page> {
         // The `+` keeps SQLite on the primary key, which is already in order.
         let mut query = self.db.prepare_cached(select_deliveries!("+queue = ? AND seq > ? ORDER BY seq LIMIT ?"))?;
         let mut rows = query.query([self.queue.id, after as i64, LIMITS.batch_entries as i64])?;
-        let (mut page, mut cursor, mut bytes) = (Vec::new(), after, 0);
+        let (mut page, mut bytes) = (Page { cursor: after, ..Page::default() }, 0);
         while bytes < LIMITS.batch_bytes
             && let Some(row) = rows.next()?
         {
-            let delivery = read_delivery(row)?;
-            cursor = row.get::<_, i64>(0)? as u64;
-            bytes += delivery.content.size();
-            page.push(delivery);
+            page.cursor = row.get::<_, i64>(0)? as u64;
+            match read_delivery(row) {
+                Ok(delivery) => {
+                    bytes += delivery.content.size();
+                    page.deliveries.push(delivery);
+                }
+                Err(_) => page.damaged += 1,
+            }
         }
-        Ok((page, cursor))
+        Ok(page)
     }
 }
 

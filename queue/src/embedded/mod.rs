@@ -1,25 +1,26 @@
 //! The embedded queue: SQS's visibility, receive count, redrive and FIFO rules in one SQLite file.
 
 mod broker;
+mod file;
+mod locks;
 mod messages;
 mod queues;
+mod redate;
 mod state;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backstop_engine::{Limits, Timestamp};
 use parking_lot::Mutex;
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
+use self::locks::ConsumerLock;
 pub use self::queues::QueueOptions;
 use crate::{Clock, Error, Result};
-
-/// "BKST", which marks a SQLite file as ours.
-const APPLICATION_ID: i32 = 0x424B_5354;
-const VERSION: i32 = 1;
 
 /// SQS's limits on a message. A call takes more entries, since each call costs a disk flush.
 const LIMITS: Limits = Limits { batch_entries: 1000, batch_bytes: 16 << 20, ..Limits::SQS };
@@ -35,15 +36,19 @@ struct Shared {
     connection: Mutex<Connection>,
     skipped_ms: AtomicU64,
     system_clock: Clock,
+    consumer_lock: Mutex<Option<ConsumerLock>>,
+    /// By queue.
+    searched_for_future_at: Mutex<HashMap<String, Instant>>,
 }
 
 impl Embedded {
-    /// Opens a file, creating it if need be.
+    /// Opens a file, creating it if need be. Only its owner can read it.
     pub fn create(path: &Path) -> Result<Self> {
-        Self::prepare(Connection::open(path)).map_err(|error| cannot_open(path, &error))
+        file::create(path).map_err(|error| cannot_open(path, &error))?;
+        Self::open(path)
     }
 
-    /// Opens a file that exists.
+    /// Opens a file that exists. One that is read-only can be described and browsed.
     pub fn open(path: &Path) -> Result<Self> {
         if !path.exists() {
             return Err(Error::NotFound(format!(
@@ -51,42 +56,21 @@ impl Embedded {
                 path.display()
             )));
         }
-        let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
-        Self::prepare(Connection::open_with_flags(path, flags)).map_err(|error| cannot_open(path, &error))
+        file::connect(path).and_then(Self::on).map_err(|error| cannot_open(path, &error))
     }
 
     /// One that lives only in memory, for tests.
     pub fn in_memory() -> Result<Self> {
-        Self::prepare(Connection::open_in_memory())
+        Self::on(file::prepare(Connection::open_in_memory()?)?)
     }
 
-    fn prepare(connection: rusqlite::Result<Connection>) -> Result<Self> {
-        let mut connection = connection?;
-        connection.busy_timeout(Duration::from_mins(1))?;
-        connection.set_prepared_statement_cache_capacity(32);
-        let setup = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let number = |query: &str| setup.query_row(query, [], |row| row.get::<_, i32>(0));
-        match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-            (APPLICATION_ID, VERSION) => {}
-            (APPLICATION_ID, version) => {
-                return Err(Error::Invalid(format!("it has format version {version}; upgrade Backstop")));
-            }
-            (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => {
-                setup.execute_batch(include_str!("schema.sql"))?;
-                setup.pragma_update(None, "application_id", APPLICATION_ID)?;
-                setup.pragma_update(None, "user_version", VERSION)?;
-            }
-            _ => return Err(Error::Invalid("it is another program's database; choose another file".into())),
-        }
-        setup.commit()?;
-        connection.pragma_update(None, "journal_mode", "WAL")?;
-        connection.pragma_update(None, "synchronous", "FULL")?;
-        // In KiB. A batch of FIFO groups touches index pages all over a deep queue.
-        connection.pragma_update(None, "cache_size", -16_384)?;
+    fn on(connection: Connection) -> Result<Self> {
         let shared = Shared {
             connection: Mutex::new(connection),
             skipped_ms: AtomicU64::new(0),
             system_clock: Clock::default(),
+            consumer_lock: Mutex::default(),
+            searched_for_future_at: Mutex::default(),
         };
         let embedded = Self(Arc::new(shared));
         embedded.read(|_, _| Ok(()))?;
@@ -104,8 +88,9 @@ impl Embedded {
         Clock::new(move || embedded.now())
     }
 
-    /// Moves the file's clock forward to `moment`.
+    /// Moves the file's clock forward to `moment`. That is refused while it has another consumer.
     pub fn skip_to(&self, moment: Timestamp) -> Result<()> {
+        self.join_consumers(true)?;
         self.write(|db, now| {
             Ok(db.execute("UPDATE clock SET skipped = skipped + ?", [moment.since(now).as_millis() as i64])?)
         })?;
@@ -146,8 +131,19 @@ fn cannot_open(path: &Path, error: &Error) -> Error {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Unavailable(error.to_string())
+        match error.sqlite_error_code() {
+            Some(ErrorCode::ReadOnly) => read_only(),
+            // Trying again would not help, and a worker would wait for ever.
+            Some(ErrorCode::DatabaseCorrupt) | None => Self::Invalid(format!(
+                "the queue's file is damaged ({error}); `sqlite3 FILE .recover` saves what can be read"
+            )),
+            Some(_) => Self::Unavailable(error.to_string()),
+        }
     }
+}
+
+fn read_only() -> Error {
+    Error::Denied("the queue's file or its folder is read-only; make both writable, or work on a copy".into())
 }
 
 fn to_sql(moment: Timestamp) -> i64 {

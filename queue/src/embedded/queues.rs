@@ -78,7 +78,10 @@ impl Embedded {
 
     /// Creates the queue `name` and its dead-letter queue `name-dlq`, or updates its settings.
     pub fn ensure_queue(&self, name: &str, options: QueueOptions) -> Result<()> {
-        let visibility = options.visibility.map(|span| span.min(LIMITS.hide).as_millis() as i64);
+        if options.visibility.is_some_and(|span| span > LIMITS.hide) {
+            return Err(Error::Invalid("a visibility timeout cannot be over 12 hours".into()));
+        }
+        let visibility = options.visibility.map(|span| span.as_millis() as i64);
         self.write(|db, _| {
             match Queue::find(db, name) {
                 Ok(queue) if options.fifo && !queue.fifo => {
@@ -101,6 +104,7 @@ impl Embedded {
 
     /// When a message can next be received, or None if the queue is empty.
     pub fn next_due(&self, queue: &str) -> Result<Option<Timestamp>> {
+        self.redate_future_messages(queue)?;
         self.read(|db, _| {
             let mut query = db.prepare_cached("SELECT min(visible_at) FROM messages WHERE queue = ? AND first")?;
             Ok(query.query_row([Queue::find(db, queue)?.id], |row| row.get::<_, Option<i64>>(0))?.map(from_sql))

@@ -4,6 +4,7 @@ mod comparison;
 mod consume;
 mod dead_letters;
 mod deploy;
+mod embedded_queue;
 mod harness;
 mod leaks;
 mod policies;
