@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+pub(crate) use backstop_dlq::wording::{count, shell_word};
 use backstop_engine::text::printable;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -106,17 +107,4 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
-}
-
-/// `1 message`, `2 messages`.
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// `text` as one word of a shell command.
-pub(crate) fn shell_word(text: &str) -> String {
-    match !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-./:@=,+".contains(c)) {
-        true => text.to_owned(),
-        false => format!("'{}'", printable(text).replace('\'', r"'\''")),
-    }
 }

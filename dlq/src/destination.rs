@@ -7,7 +7,7 @@ use backstop_queue::Bulk;
 
 use crate::queue::CALL_LIMIT;
 use crate::retry::persistently;
-use crate::{Result, Service};
+use crate::{DeadLetters, Result, Service};
 
 /// A queue that takes replayed messages.
 #[derive(Clone)]
@@ -29,6 +29,12 @@ impl Destination {
         Self { address: service.address(&info), service, info }
     }
 
+    /// Whether its redrive policy names `queue`.
+    pub(crate) fn is_source_of(&self, queue: &DeadLetters) -> bool {
+        let target = self.info.redrive.as_ref().map(|policy| self.service.broker.address(&policy.target));
+        self.address != queue.address() && target == Some(queue.address())
+    }
+
     /// Says why the queue would refuse `content`.
     pub(crate) fn check(&self, content: &Content) -> Result<(), String> {
         if self.info.fifo && content.group.is_none() {
@@ -41,9 +47,8 @@ impl Destination {
     /// because an earlier one of its FIFO group failed.
     pub(crate) async fn send(&self, messages: Vec<Outgoing>) -> Vec<Option<backstop_queue::Result<()>>> {
         let mut results = vec![None; messages.len()];
-        // One entry of a request to SQS can fail while the next succeeds, so a request takes only
-        // one of each group. An embedded queue takes a request whole.
-        let in_turns = self.info.fifo && self.service.file.is_none();
+        // Where one entry of a request can fail while the next succeeds, it takes only one of each group.
+        let in_turns = self.info.fifo && self.service.broker.sends_can_partly_fail();
         let mut rounds: Vec<Vec<(usize, Outgoing)>> = Vec::new();
         let mut turns = HashMap::new();
         for (place, message) in messages.into_iter().enumerate() {

@@ -44,11 +44,22 @@ pub enum Error {
         /// Its `maxReceiveCount`.
         max_receives: u32,
     },
+    /// Nothing shows that the queue holds dead letters.
+    #[error(
+        "{queue} may be a live queue: it has no dead-letter queue, its name does not say that it is one, and \
+         {doubt}. If it does hold dead letters, give --is-dlq"
+    )]
+    MayBeLive {
+        /// The queue.
+        queue: String,
+        /// What was found out about its sources.
+        doubt: String,
+    },
     /// A run failed part of the way through. Running it again resumes it.
     #[error("{cause}")]
     CutShort {
         /// What it had done by then.
-        report: Box<crate::Report>,
+        report: Box<crate::RunReport>,
         /// What stopped it.
         cause: Box<Error>,
     },

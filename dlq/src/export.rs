@@ -1,14 +1,18 @@
 //! Dead letters as JSON Lines. This is a stored format.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use backstop_engine::{Attributes, Content, Context, Delivery, Failure, Message, Timestamp};
 use serde::{Deserialize, Serialize};
 
+use crate::digest::{Digest, digest};
 use crate::lines::{LineReader, LineWriter};
-use crate::{Letter, Result};
+use crate::{Error, Letter, Result};
 
 const VERSION: u32 = 1;
+/// How every line that Backstop writes begins.
+const RECORD_START: &[u8] = br#"{"v":"#;
 
 /// One line of an export: a dead letter, whole.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +35,13 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     context: Option<Box<Context>>,
     body: String,
+}
+
+impl Record {
+    /// Differs if anything in it does.
+    pub(crate) fn digest(&self) -> Digest {
+        digest([serde_json::to_vec(self).unwrap_or_default().as_slice()])
+    }
 }
 
 impl From<Letter> for Record {
@@ -64,19 +75,40 @@ impl ExportWriter {
         LineWriter::create(path).map(Self)
     }
 
-    /// Goes on with the export of a run that is being resumed.
-    pub(crate) fn resume(path: &Path) -> Result<Self> {
-        if !path.exists() {
-            return Self::create(path);
-        }
+    /// Goes on with the export of a run that is being resumed, and says what it holds. A file that
+    /// has become something else is refused, and left as it is.
+    pub(crate) fn resume(path: &Path) -> Result<(Self, HashSet<Digest>)> {
+        let (mut reader, mut saved) = (ExportReader::open(path)?, HashSet::new());
+        let mut lacks_line_end = false;
+        let is_torn = loop {
+            match reader.read() {
+                Ok(Some(letter)) => {
+                    saved.insert(Record::from(letter).digest());
+                    lacks_line_end = reader.0.is_torn();
+                }
+                Ok(None) => break false,
+                Err(Error::Format { .. }) if reader.0.is_torn() && reader.0.could_start_with(RECORD_START) => {
+                    break true;
+                }
+                Err(error) => return Err(error),
+            }
+        };
         let mut file = LineWriter::reopen(path)?;
-        file.mend()?;
-        Ok(Self(file))
+        if is_torn {
+            file.mend()?;
+        } else if lacks_line_end {
+            file.end_line()?;
+        }
+        Ok((Self(file), saved))
     }
 
     /// Adds a dead letter.
     pub fn write(&mut self, letter: Letter) -> Result<()> {
-        self.0.write(&Record::from(letter))
+        self.write_record(&letter.into())
+    }
+
+    pub(crate) fn write_record(&mut self, record: &Record) -> Result<()> {
+        self.0.write(record)
     }
 
     /// Puts what was written safely on the disk.

@@ -33,17 +33,17 @@ impl DeadLetters {
         reader.0.rewind()?;
 
         let mut sent = 0;
-        if let Some(file) = &self.service.file {
+        if let Some(direct) = self.service.broker.direct_access() {
             let messages = std::iter::from_fn(|| next_message(&mut reader, &queue).transpose());
-            let messages = messages.map(|next| {
+            let mut messages = messages.map(|next| {
                 sent += 1;
                 progress(sent, whole.imported);
-                match self.stop.is_requested() {
-                    true => Err(Error::Refused("interrupted; nothing was imported".into())),
-                    false => next.map(|(message, _)| message),
-                }
+                let next = if self.is_cancelled() { Err(Error::Refused("interrupted".into())) } else { next };
+                next.map(|(message, _)| message)
+                    .map_err(|error| backstop_queue::Error::Invalid(format!("{error}; nothing was imported")))
             });
-            return file.load(&self.info.id, None, messages).map(|_| whole);
+            direct.send_all(&self.info.id, &mut messages)?;
+            return Ok(whole);
         }
         loop {
             let (mut lines, mut wave, mut bytes) = (Vec::new(), Vec::new(), 0);
@@ -56,7 +56,7 @@ impl DeadLetters {
                 wave.push(message);
             }
             let Some(&first) = lines.first() else { return Ok(whole) };
-            if self.stop.is_requested() {
+            if self.is_cancelled() {
                 return Err(Error::Refused(format!("interrupted; only the lines before line {first} were imported")));
             }
             let results = queue.send(wave).await;

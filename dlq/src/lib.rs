@@ -1,7 +1,8 @@
 //! Inspect and replay dead letters safely, on SQS or on an embedded queue.
 //!
 //! [`DeadLetters`] is one dead-letter queue. Looking at it changes nothing. Every change is a
-//! [`Plan`], which can be previewed, and whose run writes a journal and can be resumed.
+//! [`Plan`], which can be previewed, and whose run writes a journal and can be resumed. A preview
+//! returns a [`Selection`], whose run changes nothing that the preview did not show.
 //!
 //! ```
 //! use backstop_dlq::{DeadLetters, Filter, Journals, Plan};
@@ -24,10 +25,13 @@
 //! ```
 
 mod cause;
+mod custody;
 mod destination;
+mod digest;
 mod error;
 mod export;
 mod filter;
+mod identity;
 mod import;
 mod journal;
 mod letter;
@@ -38,18 +42,22 @@ mod retry;
 mod run;
 mod scan;
 mod summary;
+pub mod wording;
 
 pub use cause::Cause;
 pub use destination::Destination;
 pub use error::{Error, Result};
 pub use export::{ExportReader, ExportWriter, Record};
 pub use filter::{Filter, Moment, Pattern};
+pub use identity::who_am_i;
 pub use import::Imported;
-pub use journal::entry::{Ending, Fate, Outcome, Sitting, Terms, Why};
+pub use journal::entry::{Disposition, Ending, Fate, SessionStart, Terms, Why};
 pub use journal::tally::{Stayed, Tally};
 pub use journal::{Audit, Journals};
 pub use letter::Letter;
-pub use queue::{DeadLetters, Service, Stop, queue_name};
-pub use run::plan::{Plan, Redrive, Report, Task};
+pub use queue::{DeadLetters, OpenOptions, Service, queue_name};
+pub use run::plan::{Plan, Redrive, RunReport, Task};
+pub use run::selection::{Preview, Repair, Selection};
 pub use scan::{Coverage, Gap};
 pub use summary::{CauseCount, Histogram, Summary};
+pub use tokio_util::sync::CancellationToken;

@@ -1,10 +1,11 @@
 //! Private files of JSON Lines, as exports and journals are.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use backstop_queue::private_files;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -21,7 +22,7 @@ pub(crate) struct LineWriter {
 impl LineWriter {
     /// Makes a file that only its owner can read. It never replaces one.
     pub(crate) fn create(path: &Path) -> Result<Self> {
-        let file = match OpenOptions::new().read(true).append(true).create_new(true).mode(0o600).open(path) {
+        let file = match private_files::create(path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(Error::Exists(path.into())),
             opened => opened.map_err(Error::file(path))?,
         };
@@ -33,7 +34,7 @@ impl LineWriter {
 
     /// Opens a file to add to it. Call [`mend`](Self::mend) before writing.
     pub(crate) fn reopen(path: &Path) -> Result<Self> {
-        Ok(Self::on(OpenOptions::new().read(true).append(true).open(path).map_err(Error::file(path))?, path))
+        Ok(Self::on(private_files::open_or_create(path).map_err(Error::file(path))?, path))
     }
 
     fn on(file: File, path: &Path) -> Self {
@@ -62,6 +63,11 @@ impl LineWriter {
         mend().map_err(Error::file(&self.path))
     }
 
+    /// Ends a last line that is whole but has no line end, as some editors leave it.
+    pub(crate) fn end_line(&mut self) -> Result<()> {
+        self.file.write_all(b"\n").map_err(Error::file(&self.path))
+    }
+
     pub(crate) fn write(&mut self, value: &impl Serialize) -> Result<()> {
         let written = serde_json::to_writer(&mut self.file, value).map_err(Into::into);
         written.and_then(|()| self.file.write_all(b"\n")).map_err(Error::file(&self.path))
@@ -72,10 +78,15 @@ impl LineWriter {
         self.file.flush().map_err(Error::file(&self.path))
     }
 
-    /// Makes what was written outlast the machine.
+    /// Makes what was written outlast the machine. Writing to a removed file succeeds, so this checks that too.
     pub(crate) fn sync(&mut self) -> Result<()> {
         self.flush()?;
-        self.file.get_ref().sync_data().map_err(Error::file(&self.path))
+        let file = self.file.get_ref();
+        let metadata = file.sync_data().and_then(|()| file.metadata()).map_err(Error::file(&self.path))?;
+        if metadata.nlink() == 0 {
+            return Err(Error::Refused(format!("{} was removed while it was being written", self.path.display())));
+        }
+        Ok(())
     }
 }
 
@@ -124,6 +135,11 @@ impl LineReader {
     /// Whether the line just read ends the file with no line end, as one that is being written does.
     pub(crate) fn is_torn(&self) -> bool {
         self.bytes.len() <= LONGEST_LINE && !self.bytes.ends_with(b"\n")
+    }
+
+    /// Whether the line just read starts with `opening`, as far as it goes.
+    pub(crate) fn could_start_with(&self, opening: &[u8]) -> bool {
+        self.bytes.starts_with(opening) || opening.starts_with(&self.bytes)
     }
 
     pub(crate) fn line(&self) -> u64 {

@@ -1,11 +1,11 @@
 //! Finds the dead-letter queue that a name stands for.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backstop_engine::{QueueInfo, Timestamp};
 use backstop_queue::{Aws, Broker, Bulk, Clock, Embedded, Sqs};
+use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Result};
 
@@ -16,19 +16,18 @@ pub(crate) const CALL_LIMIT: Duration = Duration::from_mins(1);
 #[derive(Clone)]
 pub struct Service {
     pub(crate) broker: Arc<dyn Broker>,
-    pub(crate) file: Option<Embedded>,
     pub(crate) clock: Clock,
 }
 
 impl Service {
     /// Any broker, with the clock that dates its messages.
     pub fn new(broker: Arc<dyn Broker>, clock: Clock) -> Self {
-        Self { broker, file: None, clock }
+        Self { broker, clock }
     }
 
     /// What journals call a queue: its ARN, or `FILE#NAME`.
     pub(crate) fn address(&self, queue: &QueueInfo) -> String {
-        self.file.as_ref().map_or_else(|| queue.id.clone(), |file| format!("{}#{}", file.path(), queue.id))
+        self.broker.address(&queue.id)
     }
 }
 
@@ -40,24 +39,17 @@ impl From<Aws> for Service {
 
 impl From<Embedded> for Service {
     fn from(file: Embedded) -> Self {
-        Self { broker: Arc::new(file.clone()), clock: file.clock(), file: Some(file) }
+        Self::new(Arc::new(file.clone()), file.clock())
     }
 }
 
-/// Asks scans and runs to put everything back and end. Clones share the request.
-#[derive(Clone, Debug, Default)]
-pub struct Stop(Arc<AtomicBool>);
-
-impl Stop {
-    /// Makes the request. Calls under way finish first, so that nothing is left hidden.
-    pub fn request(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    /// Whether it has been made.
-    pub fn is_requested(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
+/// Risks that [`DeadLetters::open_with`] may be told to accept.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OpenOptions {
+    /// Take the queue itself as the dead-letter queue, though nothing shows that it is one.
+    pub is_dlq: bool,
+    /// Accept a dead-letter queue that has a redrive policy of its own.
+    pub spend_receives: bool,
 }
 
 /// A dead-letter queue.
@@ -65,39 +57,28 @@ impl Stop {
 pub struct DeadLetters {
     pub(crate) service: Service,
     pub(crate) info: QueueInfo,
-    pub(crate) stop: Stop,
+    cancellation: CancellationToken,
 }
 
 impl DeadLetters {
-    /// Opens the dead-letter queue of `queue`, or `queue` itself if it is one.
+    /// Opens the dead-letter queue of `queue`, or `queue` itself if its sources or its name show it to be one.
     ///
     /// One that has a redrive policy of its own is refused, since looking would move its messages on.
     pub async fn open(service: impl Into<Service>, queue: &str) -> Result<Self> {
-        let opened = Self::open_spending_receives(service, queue).await?;
-        match opened.info.redrive {
-            Some(policy) => Err(Error::SpendsReceives {
-                queue: opened.info.id,
-                onward: policy.target,
-                max_receives: policy.max_receives,
-            }),
-            None => Ok(opened),
-        }
+        Self::open_with(service, queue, OpenOptions::default()).await
     }
 
-    /// Like [`open`](Self::open), but accepts a dead-letter queue with a redrive policy of its own.
-    pub async fn open_spending_receives(service: impl Into<Service>, queue: &str) -> Result<Self> {
+    /// Like [`open`](Self::open), with fewer refusals.
+    pub async fn open_with(service: impl Into<Service>, queue: &str, options: OpenOptions) -> Result<Self> {
         let service = service.into();
-        let mut info = service.broker.describe(queue).await?;
-        if let Some(policy) = &info.redrive {
-            let (named_so, target_named_so) = (is_named_dead(&info.id), is_named_dead(&policy.target));
-            // In a chain or a loop of redrive policies, only the names tell which end is dead.
-            let is_dead = (named_so || !target_named_so)
-                && service.broker.sources(&info.id).await.map_or(named_so && !target_named_so, |all| !all.is_empty());
-            if !is_dead {
-                info = service.broker.describe(&policy.target).await?;
+        let named = service.broker.describe(queue).await?;
+        let info = if options.is_dlq { named } else { dead_letter_queue_for(named, &*service.broker).await? };
+        match info.redrive {
+            Some(policy) if !options.spend_receives => {
+                Err(Error::SpendsReceives { queue: info.id, onward: policy.target, max_receives: policy.max_receives })
             }
+            _ => Ok(Self { service, info, cancellation: CancellationToken::new() }),
         }
-        Ok(Self { service, info, stop: Stop::default() })
     }
 
     /// The queue, as it was when opened.
@@ -110,9 +91,16 @@ impl DeadLetters {
         self.service.address(&self.info)
     }
 
-    /// Ends whatever is being done with this queue.
-    pub fn stop(&self) -> Stop {
-        self.stop.clone()
+    /// The same queue, for work that `token` can end. Calls under way finish first, so that nothing
+    /// is left hidden. Work through `self` and its other clones goes on.
+    #[must_use]
+    pub fn cancelled_by(&self, token: &CancellationToken) -> Self {
+        Self { cancellation: token.clone(), ..self.clone() }
+    }
+
+    /// Whether the token given to [`cancelled_by`](Self::cancelled_by) has been cancelled.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellation.is_cancelled()
     }
 
     /// The time, by the clock that dates its messages.
@@ -127,6 +115,30 @@ impl DeadLetters {
     pub(crate) fn bulk(&self) -> Bulk<'_> {
         Bulk::new(&*self.service.broker, &self.info.id, CALL_LIMIT)
     }
+}
+
+/// The dead-letter queue of `named`, or `named` itself if there is evidence that it is one.
+async fn dead_letter_queue_for(named: QueueInfo, broker: &dyn Broker) -> Result<QueueInfo> {
+    let named_dead = is_named_dead(&named.id);
+    let has_sources = async || broker.sources(&named.id).await.map(|sources| !sources.is_empty());
+    let Some(policy) = &named.redrive else {
+        if named_dead {
+            return Ok(named);
+        }
+        let doubt = match has_sources().await {
+            Ok(true) => return Ok(named),
+            Ok(false) => "no queue sends its dead letters there".into(),
+            Err(error) => format!("its sources cannot be listed ({error})"),
+        };
+        return Err(Error::MayBeLive { queue: named.id, doubt });
+    };
+    // In a chain or a loop of redrive policies, only the names tell which end is dead.
+    let is_dead = match (named_dead, is_named_dead(&policy.target)) {
+        (false, true) => false,
+        (true, false) => has_sources().await.unwrap_or(true),
+        _ => has_sources().await.unwrap_or(false),
+    };
+    if is_dead { Ok(named) } else { Ok(broker.describe(&policy.target).await?) }
 }
 
 /// The last part of an ARN or a URL.

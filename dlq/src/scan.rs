@@ -19,6 +19,8 @@ pub enum Gap {
     Hidden,
     /// Everything that was there at the start was seen, and more keeps arriving.
     StillArriving,
+    /// The stored bytes of some messages cannot be read.
+    Damaged,
     /// It was asked to stop.
     Interrupted,
 }
@@ -47,7 +49,7 @@ impl DeadLetters {
     /// Shows each dead letter to `visit` once, until it breaks off or fails.
     ///
     /// On SQS the messages are hidden meanwhile, and shown again however the scan ends. To cut it
-    /// short use [`stop`](Self::stop): if the future is dropped, they stay hidden for up to two minutes.
+    /// short use [`cancelled_by`](Self::cancelled_by): if the future is dropped, they stay hidden for up to two minutes.
     pub async fn scan<E: From<Error>>(
         &self,
         mut visit: impl FnMut(Letter) -> Result<ControlFlow<()>, E>,

@@ -3,14 +3,13 @@
 use std::fmt;
 
 use anyhow::Result;
+use backstop_dlq::wording::{self, gaps, time, write_tally};
 use backstop_dlq::{Audit, Ending, Fate, Journals, queue_name};
 use backstop_engine::text::printable;
 use serde::Serialize;
 
 use super::change::JournalArgs;
 use super::listing::Listing;
-use super::report::write_tally;
-use super::words::{self, gaps, time};
 use crate::Globals;
 use crate::output::{Status, Table};
 
@@ -44,7 +43,7 @@ pub(crate) fn run(args: &Args, globals: &Globals) -> Result<Status> {
     match (&args.run, &args.id) {
         (Some(run), None) if args.messages => {
             let mut listing = Listing::new(globals.output);
-            let audit = journals.audit(run, |fate| listing.add(&fate, words::fate))?;
+            let audit = journals.audit(run, |fate| listing.add(&fate, wording::fate))?;
             listing.finish(&One(audit))?;
         }
         (Some(run), None) => globals.output.print(&One(journals.audit(run, |_| anyhow::Ok(()))?))?,
@@ -83,10 +82,10 @@ impl fmt::Display for One {
             value.map_or(Ok(()), |value| writeln!(f, "{name:<9}{}", printable(&value)))
         };
         field("Run", Some(format!("{}: {} on {}", audit.run, terms.task, terms.queue)))?;
-        for (place, sitting) in audit.sittings.iter().enumerate() {
-            let rate = sitting.rate.map(|rate| format!(", at up to {rate} a second")).unwrap_or_default();
+        for (place, session) in audit.sessions.iter().enumerate() {
+            let rate = session.rate.map(|rate| format!(", at up to {rate} a second")).unwrap_or_default();
             let name = if place == 0 { "Started" } else { "Resumed" };
-            field(name, Some(format!("{} UTC by {}{rate}", time(sitting.at), sitting.who)))?;
+            field(name, Some(format!("{} UTC by {}{rate}", time(session.at), session.who)))?;
         }
         field("Filter", serde_json::to_string(&terms.filter).ok().filter(|_| !terms.filter.is_empty()))?;
         field("Policy", terms.policy.clone())?;
@@ -144,7 +143,7 @@ impl fmt::Display for Many {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut table = Table::new(&["Run", "Task", "Queue", "Replayed", "Deleted", "Ending", "By"]);
         for Listed { audit, .. } in &self.runs {
-            let (terms, tally, who) = (&audit.terms, &audit.tally, &audit.sittings[0].who);
+            let (terms, tally, who) = (&audit.terms, &audit.tally, &audit.sessions[0].who);
             let (queue, deleted) = (queue_name(&terms.queue), tally.deleted.min(tally.removed));
             table.row(&[&audit.run, &terms.task, &queue, &tally.replayed, &deleted, &ending(audit), who]);
         }
@@ -154,7 +153,7 @@ impl fmt::Display for Many {
             writeln!(f, "{table}")?
         }
         for Listed { audit, messages } in &self.runs {
-            messages.iter().try_for_each(|fate| writeln!(f, "{}  {}", printable(&audit.run), words::fate(fate)))?;
+            messages.iter().try_for_each(|fate| writeln!(f, "{}  {}", printable(&audit.run), wording::fate(fate)))?;
         }
         self.unreadable.iter().try_for_each(|error| writeln!(f, "Cannot be read: {}", printable(error)))
     }

@@ -2,23 +2,21 @@
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Result, bail};
-use backstop_dlq::{DeadLetters, Ending, Error, Journals, Outcome, Plan, Report, Stop};
-use backstop_queue::Aws;
+use backstop_dlq::wording::{self, WordedReport};
+use backstop_dlq::{
+    CancellationToken, DeadLetters, Disposition, Ending, Error, Fate, Journals, Plan, Preview, Repair, RunReport,
+    Selection, who_am_i,
+};
+use serde::Serialize;
 use tokio::sync::oneshot;
-use tokio::time::timeout;
 
 use super::listing::Listing;
-use super::report::Shown;
-use super::words;
+use super::queue::{QueueArgs, stop_on_signal};
 use crate::Globals;
 use crate::output::{Status, progress};
 use crate::target::Target;
-
-const IDENTITY_LIMIT: Duration = Duration::from_secs(3);
-const STOP_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub(super) struct JournalArgs {
@@ -29,9 +27,7 @@ pub(super) struct JournalArgs {
 
 impl JournalArgs {
     pub(super) fn open(&self) -> Journals {
-        let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let state = state.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".local/state"));
-        Journals::new(self.journals.clone().unwrap_or_else(|| state.join("backstop/journals")))
+        self.journals.clone().map_or_else(Journals::of_this_user, Journals::new)
     }
 }
 
@@ -53,82 +49,117 @@ pub(super) struct ChangeArgs {
 /// A plan, and what it is for.
 pub(super) struct Change<'a> {
     /// The QUEUE argument.
-    pub(super) name: &'a str,
-    pub(super) target: &'a Target,
-    pub(super) queue: DeadLetters,
-    pub(super) plan: Plan,
+    name: &'a str,
+    target: &'a Target,
+    queue: DeadLetters,
+    plan: Plan,
+    stop: CancellationToken,
 }
 
-impl Change<'_> {
+/// One message's line in a dry run.
+#[derive(Serialize)]
+struct Previewed<'a> {
+    #[serde(flatten)]
+    fate: &'a Fate,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    repair: Option<&'a Repair>,
+}
+
+impl Previewed<'_> {
+    fn text(&self) -> String {
+        let difference = self.repair.map(|repair| format!("\n{}", wording::repair(repair)));
+        wording::fate(self.fate) + &difference.unwrap_or_default()
+    }
+}
+
+impl<'a> Change<'a> {
+    pub(super) async fn open(named: &'a QueueArgs, target: &'a Target, plan: Plan) -> Result<Self> {
+        let stop = stop_on_signal()?;
+        Ok(Self { name: &named.queue, target, queue: named.within(target, &stop).await?, plan, stop })
+    }
+
     pub(super) async fn make(mut self, args: &ChangeArgs, globals: &Globals) -> Result<Status> {
         let journals = args.journals.open();
         if args.dry_run {
             return self.dry_run(&journals, args.messages, globals).await;
         }
         self.plan.check(&self.queue)?;
-        if !args.yes && !self.is_confirmed(&journals).await? {
+        let aws = self.target.regional(&globals.aws).await;
+        self.plan.who = who_am_i(self.target.embedded.is_none().then_some(&aws)).await;
+        if args.yes {
+            return self.run(None, &journals, globals).await;
+        }
+        let Some(selection) = self.ask(&journals).await? else {
             eprintln!("Nothing was changed.");
             return Ok(Status::Interrupted);
-        }
-        self.plan.who = who(self.target, &globals.aws).await;
+        };
+        self.run(Some(selection), &journals, globals).await
+    }
+
+    async fn run(&self, selection: Option<Selection>, journals: &Journals, globals: &Globals) -> Result<Status> {
         let (bar, mut acted) = (progress(Some(self.queue.info().depth.total())), 0_u64);
-        let ran = self.queue.run(&self.plan, &journals, |fate| {
+        let observe = |fate: &Fate| {
             bar.inc(1);
-            if !matches!(fate.outcome, Outcome::Stayed { .. }) {
+            if !matches!(fate.disposition, Disposition::Stayed { .. }) {
                 acted += 1;
                 bar.set_message(format!("{acted} done"));
             }
-        });
-        let ran = ran.await;
+        };
+        let ran = match selection {
+            Some(selection) => self.queue.run_selection(selection, journals, observe).await,
+            None => self.queue.run(&self.plan, journals, observe).await,
+        };
         drop(bar);
         let (report, failure) = match ran {
             Err(Error::CutShort { report, cause }) => (*report, Some(*cause)),
             ran => (ran?, None),
         };
-        let printed = globals.output.print(&self.shown(&report, false));
+        let printed = globals.output.print(&self.worded(&report, false));
         failure.map_or(printed, |cause| Err(cause.into())).map(|()| status_of(&report))
     }
 
     async fn dry_run(&self, journals: &Journals, each: bool, globals: &Globals) -> Result<Status> {
         if !each {
-            let report = self.preview(journals).await?;
-            return globals.output.print(&self.shown(&report, true)).map(|()| status_of(&report));
+            let report = self.preview(journals).await?.report;
+            return globals.output.print(&self.worded(&report, true)).map(|()| status_of(&report));
         }
         let (mut listing, mut failure) = (Listing::new(globals.output), None);
-        let previewed = self.queue.preview(&self.plan, journals, |fate| {
-            if let Err(error) = listing.add(fate, words::fate) {
-                self.queue.stop().request();
+        let previewed = self.queue.preview(&self.plan, journals, |fate, repair| {
+            if let Err(error) = listing.add(&Previewed { fate, repair }, Previewed::text) {
+                self.stop.cancel();
                 failure = Some(error);
             }
         });
-        let report = previewed.await?;
-        failure.map_or_else(|| listing.finish(&self.shown(&report, true)), Err).map(|()| status_of(&report))
+        // Each repair has had its own lines.
+        let report = RunReport { repairs: Vec::new(), ..previewed.await?.report };
+        failure.map_or_else(|| listing.finish(&self.worded(&report, true)), Err).map(|()| status_of(&report))
     }
 
-    async fn preview(&self, journals: &Journals) -> Result<Report> {
+    async fn preview(&self, journals: &Journals) -> Result<Preview> {
         let bar = progress(Some(self.queue.info().depth.total())).with_message("reading");
-        Ok(self.queue.preview(&self.plan, journals, |_| bar.inc(1)).await?)
+        Ok(self.queue.preview(&self.plan, journals, |_, _| bar.inc(1)).await?)
     }
 
-    async fn is_confirmed(&self, journals: &Journals) -> Result<bool> {
+    /// Shows the preview, and returns its selection if the user agrees to it.
+    async fn ask(&self, journals: &Journals) -> Result<Option<Selection>> {
         if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
             bail!("there is no terminal on which to ask; see what would happen with --dry-run, then give --yes");
         }
-        let report = self.preview(journals).await?;
+        let Preview { report, selection } = self.preview(journals).await?;
         if report.ending == Ending::Interrupted {
-            return Ok(false);
+            return Ok(None);
         }
-        eprint!("{}\nGo ahead? [y/N] ", self.shown(&report, true));
-        let answer = read_answer(&self.queue.stop()).await;
-        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+        eprint!("{}\nGo ahead? [y/N] ", self.worded(&report, true));
+        let answer = self.stop.run_until_cancelled(read_line()).await.flatten().unwrap_or_default();
+        Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes").then_some(selection))
     }
 
-    fn shown<'a>(&'a self, report: &'a Report, dry_run: bool) -> Shown<'a> {
-        Shown { report, dry_run, plan: &self.plan, name: self.name }
+    fn worded<'r>(&'r self, report: &'r RunReport, dry_run: bool) -> WordedReport<'r> {
+        WordedReport { report, dry_run, plan: &self.plan, queue: self.name }
     }
 }
 
-fn status_of(report: &Report) -> Status {
+fn status_of(report: &RunReport) -> Status {
     match report.ending {
         Ending::Interrupted => Status::Interrupted,
         _ if report.needs_attention() => Status::NeedsAttention,
@@ -136,33 +167,9 @@ fn status_of(report: &Report) -> Status {
     }
 }
 
-/// A line from the terminal, or nothing after Ctrl-C.
-async fn read_answer(stop: &Stop) -> String {
-    let (sender, mut answer) = oneshot::channel();
+async fn read_line() -> Option<String> {
+    let (sender, line) = oneshot::channel();
     // Not one of the runtime's threads, for which it would wait at exit.
     std::thread::spawn(|| sender.send(std::io::stdin().lines().next()));
-    while !stop.is_requested() {
-        if let Ok(line) = timeout(STOP_CHECK, &mut answer).await {
-            return line.ok().flatten().and_then(Result::ok).unwrap_or_default();
-        }
-    }
-    String::new()
-}
-
-/// The local user and host and, on SQS, the AWS identity.
-async fn who(target: &Target, aws: &Aws) -> String {
-    let ask = |program, flag| {
-        let answer = std::process::Command::new(program).arg(flag).output().ok().filter(|out| out.status.success());
-        answer.map_or("unknown".into(), |out| String::from_utf8_lossy(&out.stdout).trim().to_owned())
-    };
-    let local = format!("{}@{}", ask("id", "-un"), ask("uname", "-n"));
-    if target.embedded.is_some() {
-        return local;
-    }
-    let sts = aws_sdk_sts::Client::new(target.regional(aws).await.config().await);
-    let identity = timeout(IDENTITY_LIMIT, sts.get_caller_identity().send()).await;
-    match identity.ok().and_then(|answer| answer.ok()?.arn) {
-        Some(arn) => format!("{local} as {arn}"),
-        None => format!("{local} (STS did not give the AWS identity)"),
-    }
+    line.await.ok()??.ok()
 }

@@ -42,7 +42,7 @@ pub(crate) struct DeleteArgs {
     filter: FilterArgs,
 }
 
-/// Delete exactly the originals that a redrive with --keep replayed
+/// Delete exactly the originals that a redrive replayed and kept
 #[derive(clap::Args)]
 #[command(after_help = "\
 Exits with 3 if some of them were not found.
@@ -54,7 +54,7 @@ pub(crate) struct ClearArgs {
     queue: QueueArgs,
     /// The redrive's id, or the path of its journal
     run: String,
-    /// Save the originals in this new file
+    /// Save the originals in this new file; those of repaired messages stay without one
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
     #[command(flatten)]
@@ -78,6 +78,5 @@ pub(crate) async fn clear(args: ClearArgs, globals: &Globals) -> Result<Status> 
 
 async fn make(plan: Plan, named: &QueueArgs, change: &ChangeArgs, globals: &Globals) -> Result<Status> {
     let target = named.target(globals).await?;
-    let queue = named.within(&target).await?;
-    Change { name: &named.queue, target: &target, queue, plan }.make(change, globals).await
+    Change::open(named, &target, plan).await?.make(change, globals).await
 }

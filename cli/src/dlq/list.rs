@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
+use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
 use backstop_dlq::{Cause, Coverage, Filter, Letter};
 use backstop_engine::{Class, Reason, Timestamp};
 use serde::Serialize;
@@ -11,7 +12,6 @@ use serde::Serialize;
 use super::filter::FilterArgs;
 use super::listing::Listing;
 use super::queue::{QueueArgs, status_of};
-use super::words::{clipped, gaps, or_no_error, time};
 use crate::Globals;
 use crate::output::{Status, count};
 

@@ -8,16 +8,14 @@ mod list;
 mod listing;
 mod queue;
 mod redrive;
-mod report;
 mod show;
 mod summary;
 mod transfer;
-mod words;
 
 use anyhow::Result;
+pub(crate) use backstop_dlq::wording::gaps;
 
 pub(crate) use self::queue::{open, status_of};
-pub(crate) use self::words::gaps;
 use crate::Globals;
 use crate::output::Status;
 

@@ -1,7 +1,7 @@
 //! The QUEUE argument of the dead-letter commands.
 
 use anyhow::Result;
-use backstop_dlq::{Coverage, DeadLetters, Gap, Service};
+use backstop_dlq::{CancellationToken, Coverage, DeadLetters, Gap, OpenOptions, Service};
 
 use crate::Globals;
 use crate::output::{Status, stop_signal};
@@ -14,48 +14,48 @@ pub(crate) struct QueueArgs {
     /// Read a dead-letter queue that has a redrive policy of its own, though each look spends a receive
     #[arg(long, hide_short_help = true)]
     spend_receives: bool,
+    /// Take QUEUE itself as the dead-letter queue, though it has no sources and is not named like one
+    #[arg(long, hide_short_help = true)]
+    is_dlq: bool,
 }
 
 impl QueueArgs {
     pub(super) async fn open(&self, globals: &Globals) -> Result<DeadLetters> {
-        self.within(&self.target(globals).await?).await
+        self.within(&self.target(globals).await?, &stop_on_signal()?).await
     }
 
     pub(super) async fn target(&self, globals: &Globals) -> Result<Target> {
         Target::open(&self.queue, &globals.aws).await
     }
 
-    pub(super) async fn within(&self, target: &Target) -> Result<DeadLetters> {
-        let queue = match self.spend_receives {
-            true => DeadLetters::open_spending_receives(service(target), &target.info.id).await?,
-            false => DeadLetters::open(service(target), &target.info.id).await?,
-        };
-        stop_on_signal(&queue)?;
-        Ok(queue)
+    pub(super) async fn within(&self, target: &Target, stop: &CancellationToken) -> Result<DeadLetters> {
+        let options = OpenOptions { is_dlq: self.is_dlq, spend_receives: self.spend_receives };
+        Ok(DeadLetters::open_with(service(target), &target.info.id, options).await?.cancelled_by(stop))
     }
 }
 
 /// The dead-letter queue that `queue` stands for. From now on, Ctrl-C ends its scans.
 pub(crate) async fn open(queue: &str, globals: &Globals) -> Result<DeadLetters> {
-    QueueArgs { queue: queue.into(), spend_receives: false }.open(globals).await
+    QueueArgs { queue: queue.into(), spend_receives: false, is_dlq: false }.open(globals).await
 }
 
 pub(super) fn service(target: &Target) -> Service {
-    target.embedded.clone().map_or_else(|| Service::new(target.broker.clone(), target.clock()), Into::into)
+    Service::new(target.broker.clone(), target.clock())
 }
 
 /// The first Ctrl-C puts everything back. The second does not wait for that.
-fn stop_on_signal(queue: &DeadLetters) -> Result<()> {
-    let (first, stop) = (stop_signal()?, queue.stop());
+pub(super) fn stop_on_signal() -> Result<CancellationToken> {
+    let (first, token) = (stop_signal()?, CancellationToken::new());
+    let stop = token.clone();
     tokio::spawn(async move {
         first.await;
-        stop.request();
+        stop.cancel();
         if let Ok(second) = stop_signal() {
             second.await;
             std::process::exit(Status::Interrupted as i32);
         }
     });
-    Ok(())
+    Ok(token)
 }
 
 /// How a command that only looks has ended.

@@ -49,7 +49,7 @@ pub(crate) struct Args {
     /// Leave the originals, until `backstop dlq clear`
     #[arg(long)]
     keep: bool,
-    /// Let the policy discard messages, and save those in this new file
+    /// Save what the policy discards or repairs in this new file, and then delete it
     #[arg(long, value_name = "FILE", requires = "policy", conflicts_with = "keep")]
     export: Option<PathBuf>,
     #[command(flatten)]
@@ -113,6 +113,5 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     };
     let (task, filter) = (redrive.into(), args.filter.into());
     let plan = Plan { task, filter, policy, limit: args.limit, export: args.export, ..Plan::default() };
-    let queue = args.queue.within(&target).await?;
-    Change { name: &args.queue.queue, target: &target, queue, plan }.make(&args.change, globals).await
+    Change::open(&args.queue, &target, plan).await?.make(&args.change, globals).await
 }

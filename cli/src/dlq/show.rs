@@ -4,13 +4,13 @@ use std::fmt;
 use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
+use backstop_dlq::wording::gaps;
 use backstop_dlq::{Filter, Gap, Letter, Record};
 use backstop_engine::text::printable;
 use backstop_engine::{AttributeValue, Context};
 use serde::{Serialize, Serializer};
 
 use super::queue::{QueueArgs, status_of};
-use super::words::gaps;
 use crate::Globals;
 use crate::output::{Status, count, progress};
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
+use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
 use backstop_dlq::{Summary, queue_name};
 use backstop_engine::format_duration;
 use backstop_engine::text::printable;
@@ -11,7 +12,6 @@ use serde::Serialize;
 
 use super::filter::FilterArgs;
 use super::queue::{QueueArgs, status_of};
-use super::words::{clipped, gaps, or_no_error, time};
 use crate::Globals;
 use crate::output::{Status, Table, count, progress};
 

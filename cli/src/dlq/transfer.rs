@@ -6,13 +6,13 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use backstop_dlq::wording::gaps;
 use backstop_dlq::{Coverage, ExportReader, ExportWriter, Filter, Imported, Record, queue_name};
 use backstop_engine::text::printable;
 use serde::Serialize;
 
 use super::filter::FilterArgs;
-use super::queue::{QueueArgs, status_of};
-use super::words::gaps;
+use super::queue::{QueueArgs, status_of, stop_on_signal};
 use crate::Globals;
 use crate::output::{Status, count, json, progress};
 use crate::target::{EmbeddedArgs, Target};
@@ -122,7 +122,7 @@ pub(crate) async fn import(args: ImportArgs, globals: &Globals) -> Result<Status
     // A mistyped name should not leave a new queue behind.
     ExportReader::open(&args.file)?;
     let target = Target::open_or_create(&args.queue.queue, &args.embedded, &globals.aws).await?;
-    let queue = args.queue.within(&target).await?;
+    let queue = args.queue.within(&target, &stop_on_signal()?).await?;
     let bar = progress(Some(0)).with_message("importing");
     let imported = queue.import(&args.file, |sent, total| {
         bar.set_length(total);
@@ -131,7 +131,7 @@ pub(crate) async fn import(args: ImportArgs, globals: &Globals) -> Result<Status
     let counts = imported.await;
     drop(bar);
     if let Err(error) = &counts
-        && queue.stop().is_requested()
+        && queue.is_cancelled()
     {
         eprintln!("{error}");
         return Ok(Status::Interrupted);

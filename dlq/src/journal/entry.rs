@@ -13,8 +13,8 @@ pub(crate) const VERSION: u32 = 1;
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub(crate) enum Entry {
     Start(Box<Start>),
-    Resume(Sitting),
-    /// Written after a send or an export is confirmed, and before the delete that it allows.
+    Resume(SessionStart),
+    /// Written after any send is confirmed, and before the export and the delete.
     Fate(Box<Fate>),
     /// The queue confirmed these deletes.
     Removed {
@@ -30,13 +30,13 @@ pub(crate) struct Start {
     pub(crate) v: u32,
     pub(crate) run: String,
     #[serde(flatten)]
-    pub(crate) sitting: Sitting,
+    pub(crate) session: SessionStart,
     pub(crate) terms: Terms,
 }
 
 /// One start or resumption of a run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sitting {
+pub struct SessionStart {
     /// When.
     pub at: Timestamp,
     /// Who, as the caller put it.
@@ -88,6 +88,18 @@ pub struct Terms {
     pub clears: Option<String>,
 }
 
+impl Terms {
+    /// Whether a run leaves an original that it replayed.
+    pub(crate) fn keeps_original(&self, repaired: bool) -> bool {
+        self.keep || repaired && self.export.is_none()
+    }
+
+    /// Whether it can leave any, which only its journal then marks as replayed.
+    pub(crate) fn may_keep_originals(&self) -> bool {
+        self.task == "redrive" && self.keeps_original(self.policy.is_some())
+    }
+}
+
 /// What a run did with one message, or what a preview would do.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fate {
@@ -104,7 +116,7 @@ pub struct Fate {
     pub group: Option<String>,
     /// What was done.
     #[serde(flatten)]
-    pub outcome: Outcome,
+    pub disposition: Disposition,
     /// The policy's reason, or more about why it stayed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
@@ -113,7 +125,7 @@ pub struct Fate {
 /// What was done with a message.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "fate", rename_all = "kebab-case")]
-pub enum Outcome {
+pub enum Disposition {
     /// A queue confirmed a copy.
     Replayed {
         /// That queue.
@@ -171,6 +183,10 @@ pub enum Why {
     PolicyFault,
     /// The queue that it was to go to would not take it.
     Refused,
+    /// Only a repaired body was replayed, and there is no export to save this one in.
+    OnlyOriginal,
+    /// The preview that was confirmed did not show this change.
+    NotPreviewed,
 }
 
 impl Why {

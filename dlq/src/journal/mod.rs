@@ -3,17 +3,18 @@
 pub(crate) mod entry;
 pub(crate) mod tally;
 
-use std::fs::DirBuilder;
+use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use backstop_engine::Timestamp;
+use backstop_queue::private_files;
 use serde::Serialize;
 
 use self::entry::{Entry, Start, VERSION};
+use crate::digest::digest;
 use crate::lines::{LineReader, LineWriter};
-use crate::{Coverage, Ending, Error, Fate, Result, Sitting, Tally, Terms};
+use crate::{Coverage, Ending, Error, Fate, Result, SessionStart, Tally, Terms};
 
 const EXTENSION: &str = "jsonl";
 
@@ -30,16 +31,17 @@ pub struct Audit {
     #[serde(flatten)]
     pub terms: Terms,
     /// Who started it and when, and then each resumption.
-    pub sittings: Vec<Sitting>,
+    #[serde(rename = "sittings")]
+    pub sessions: Vec<SessionStart>,
     /// The time of its last line.
     pub last_at: Timestamp,
     /// None if it is still running, or was killed.
     pub ending: Option<Ending>,
     /// The error that ended it.
     pub problem: Option<String>,
-    /// How much of the queue its last sitting saw.
+    /// How much of the queue its last session saw.
     pub coverage: Option<Coverage>,
-    /// What it did. Those that stayed are counted for its last sitting.
+    /// What it did. Those that stayed are counted for its last session.
     #[serde(flatten)]
     pub tally: Tally,
     /// The journal's file.
@@ -52,9 +54,29 @@ impl Journals {
         Self(folder.into())
     }
 
+    /// The user's own: `~/.local/state/backstop/journals`, or the same under `XDG_STATE_HOME`.
+    pub fn of_this_user() -> Self {
+        let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+        let state = state.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".local/state"));
+        Self::new(state.join("backstop/journals"))
+    }
+
+    /// A URL would pass for a relative path, and its journals for shared ones.
+    fn folder(&self) -> Result<&Path> {
+        if self.0.to_string_lossy().contains("://") {
+            let url = self.0.display();
+            return Err(Error::Refused(format!("journals cannot be kept at the URL {url}; give a local folder")));
+        }
+        Ok(&self.0)
+    }
+
+    fn create_folder(&self) -> Result<()> {
+        private_files::create_folder(self.folder()?).map_err(Error::file(&self.0))
+    }
+
     /// The ids of all runs, oldest first.
     pub fn runs(&self) -> Result<Vec<String>> {
-        let files = match std::fs::read_dir(&self.0) {
+        let files = match std::fs::read_dir(self.folder()?) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             listed => listed.and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(Error::file(&self.0))?,
         };
@@ -74,12 +96,12 @@ impl Journals {
 
     /// Reads a run's journal, and shows each message's fate to `visit`.
     pub fn audit<E: From<Error>>(&self, run: &str, mut visit: impl FnMut(Fate) -> Result<(), E>) -> Result<Audit, E> {
-        let (Start { run: id, sitting, terms, .. }, mut lines) = self.open(run)?;
+        let (Start { run: id, session, terms, .. }, mut lines) = self.open(run)?;
         let mut audit = Audit {
             run: id,
             terms,
-            last_at: sitting.at,
-            sittings: vec![sitting],
+            last_at: session.at,
+            sessions: vec![session],
             ending: None,
             problem: None,
             coverage: None,
@@ -94,9 +116,9 @@ impl Journals {
             match entry {
                 None => return Ok(audit),
                 Some(Entry::Start(_)) => return Err(lines.fault("a second run starts here").into()),
-                Some(Entry::Resume(sitting)) => {
-                    (audit.last_at, audit.ending, audit.problem, audit.coverage) = (sitting.at, None, None, None);
-                    audit.sittings.push(sitting);
+                Some(Entry::Resume(session)) => {
+                    (audit.last_at, audit.ending, audit.problem, audit.coverage) = (session.at, None, None, None);
+                    audit.sessions.push(session);
                     audit.tally.stayed.clear();
                 }
                 Some(Entry::Fate(fate)) => {
@@ -121,7 +143,7 @@ impl Journals {
         if !path.exists() {
             return Err(Error::Refused(format!(
                 "{} has no journal of a run {run}; `backstop dlq audit` lists the runs",
-                self.0.display()
+                self.folder()?.display()
             )));
         }
         let mut lines = LineReader::open(&path)?;
@@ -139,9 +161,26 @@ impl Journals {
         if is_run_id(run) { self.0.join(run).with_extension(EXTENSION) } else { Path::new(run).into() }
     }
 
+    /// Only journals tell which originals have been replayed, and a run reads them once. So one that
+    /// may keep originals is the only redrive of its queue, for as long as it holds what this returns.
+    pub(crate) fn lock_queue(&self, terms: &Terms) -> Result<File> {
+        self.create_folder()?;
+        let path = self.0.join(format!(".{}.lock", hex::encode(digest([terms.queue.as_bytes()]))));
+        let file = private_files::open_or_create(&path).map_err(Error::file(&path))?;
+        let locked = if terms.may_keep_originals() { file.try_lock() } else { file.try_lock_shared() };
+        if let Err(TryLockError::WouldBlock) = locked {
+            return Err(Error::Refused(format!(
+                "another process is redriving {}, and a run with --keep or a policy must be the only one; \
+                 wait for it to end",
+                terms.queue
+            )));
+        }
+        Ok(file)
+    }
+
     /// Starts a journal, which stays locked until it is dropped.
     pub(crate) fn create(&self, start: Start) -> Result<LineWriter> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).map_err(Error::file(&self.0))?;
+        self.create_folder()?;
         let mut file = LineWriter::create(&self.path(&start.run))?;
         file.lock();
         file.write(&Entry::Start(start.into()))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::{Fate, Outcome, Why};
+use crate::{Disposition, Fate, Why};
 
 /// Past this, details are dropped: a policy may give every message a reason of its own.
 const MOST_DETAILS: usize = 40;
@@ -46,15 +46,15 @@ impl Tally {
     }
 
     pub(crate) fn add(&mut self, fate: &Fate) {
-        match &fate.outcome {
-            Outcome::Replayed { to, repaired, follower, .. } => {
+        match &fate.disposition {
+            Disposition::Replayed { to, repaired, follower, .. } => {
                 self.replayed += 1;
                 self.repaired += u64::from(*repaired);
                 self.followers += u64::from(*follower);
                 *self.destinations.entry(to.clone()).or_default() += 1;
             }
-            Outcome::Deleted => self.deleted += 1,
-            Outcome::Stayed { why } => self.add_stayed(*why, &fate.detail),
+            Disposition::Deleted => self.deleted += 1,
+            Disposition::Stayed { why } => self.add_stayed(*why, &fate.detail),
         }
     }
 

@@ -1,4 +1,4 @@
-//! One pass over a dead-letter queue: by receiving, or on an embedded queue by reading its file.
+//! One pass over a dead-letter queue: by receiving, or by browsing where its broker allows that.
 
 mod browser;
 mod hold;
@@ -9,6 +9,7 @@ use backstop_queue::Entries;
 use self::browser::Browser;
 pub(crate) use self::hold::lease_after;
 use self::receiver::Receiver;
+use crate::custody::Secured;
 use crate::{Coverage, DeadLetters, Letter, Result};
 
 pub(crate) enum Reader {
@@ -18,8 +19,8 @@ pub(crate) enum Reader {
 
 impl Reader {
     pub(crate) async fn open(queue: &DeadLetters) -> Result<Self> {
-        Ok(match &queue.service.file {
-            Some(file) => Self::Browsing(Browser::new(queue, file).into()),
+        Ok(match queue.service.broker.direct_access() {
+            Some(direct) => Self::Browsing(Browser::new(queue, direct).into()),
             None => Self::Receiving(Receiver::new(queue).await?.into()),
         })
     }
@@ -42,8 +43,9 @@ impl Reader {
         }
     }
 
-    /// Deletes messages of the last lot, by their ids.
-    pub(crate) async fn delete(&mut self, ids: &[String]) -> Entries {
+    /// Deletes messages of the last lot.
+    pub(crate) async fn delete(&mut self, messages: &[Secured]) -> Entries {
+        let ids: &Vec<_> = &messages.iter().map(Secured::message_id).collect();
         match self {
             Self::Receiving(receiver) => receiver.delete(ids).await,
             Self::Browsing(browser) => browser.delete(ids).await,

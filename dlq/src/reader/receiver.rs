@@ -58,7 +58,7 @@ impl Receiver {
     pub(super) async fn next(&mut self) -> Result<Option<Vec<Letter>>> {
         let mut empty_polls = 0;
         self.gap = self.gap.filter(|gap| *gap == Gap::InFlightLimit);
-        while self.gap.is_none() && !self.queue.stop.is_requested() {
+        while self.gap.is_none() && !self.queue.is_cancelled() {
             if self.stale_waves >= MOST_STALE_WAVES && self.seen >= self.depth {
                 (self.stale_waves, self.gap) = (0, Some(Gap::StillArriving));
                 break;
@@ -151,7 +151,7 @@ impl Receiver {
         }
     }
 
-    pub(super) async fn delete(&mut self, ids: &[String]) -> Entries {
+    pub(super) async fn delete(&mut self, ids: &[&str]) -> Entries {
         // New arrivals are still of use, then.
         self.stale_waves = 0;
         let receipts = ids.iter().map(|id| self.hold.receipt(id).unwrap_or_default()).collect();
@@ -159,7 +159,7 @@ impl Receiver {
         let results = persistently(receipts, |part| async move { queue.bulk().delete(&part).await }).await;
         for (id, _) in ids.iter().zip(&results).filter(|(_, result)| result.is_ok()) {
             self.hold.forget(id);
-            self.removed.insert(id.as_str().into());
+            self.removed.insert((*id).into());
         }
         results
     }
@@ -180,7 +180,7 @@ impl Receiver {
             unseen = unseen.min(info.depth.total().saturating_sub(held));
         }
         let gap = match self.gap {
-            _ if self.queue.stop.is_requested() => Some(Gap::Interrupted),
+            _ if self.queue.is_cancelled() => Some(Gap::Interrupted),
             _ if early => None,
             Some(gap) => Some(gap),
             None if unseen == 0 => None,

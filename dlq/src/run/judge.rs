@@ -9,9 +9,12 @@ use backstop_host::{Fault, Session};
 
 use super::groups::Groups;
 use super::origins::{Origin, Origins};
-use super::past::{Known, Past, Unfinished, fingerprint};
-use super::trip::Trip;
-use crate::{DeadLetters, Destination, Error, Fate, Letter, Outcome, Plan, Redrive, Result, Task, Why};
+use super::past::{Kept, Known, Past, Unfinished, fingerprint};
+use super::replay::Replay;
+use super::selection::{Shown, change_digest};
+use crate::custody::{Copied, Original};
+use crate::digest::Digest;
+use crate::{DeadLetters, Destination, Disposition, Error, Fate, Letter, Plan, Redrive, Result, Task, Why};
 
 /// Each of these costs the policy's whole allowance, of about a second.
 const MOST_COSTLY_FAULTS: u32 = 10;
@@ -20,15 +23,32 @@ const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 /// What is to be done with a dead letter.
 pub(super) enum Step {
-    Replay(Fate, Trip),
-    Delete(Fate, Box<Letter>),
+    Replay(Fate, Replay, Original),
+    Delete(Fate, Original),
     Stay(Fate),
-    /// An earlier sitting did all but the delete, of this message id.
-    Finish(String),
+    /// An earlier session did all but the delete.
+    Finish(Original),
+}
+
+impl Step {
+    /// The change that it makes, if it is a new one.
+    pub(super) fn change(&self) -> Option<Digest> {
+        match self {
+            Self::Replay(_, replay, original) => {
+                Some(replay_digest(&original.letter, replay, original.copied == Copied::Repaired))
+            }
+            Self::Delete(_, original) => Some(change_digest(&original.letter, None, None)),
+            Self::Stay(_) | Self::Finish(_) => None,
+        }
+    }
+}
+
+fn replay_digest(letter: &Letter, replay: &Replay, repaired: bool) -> Digest {
+    change_digest(letter, Some(&replay.to.address), repaired.then_some(&replay.outgoing.content.body))
 }
 
 enum Choice {
-    Replay { trip: Trip, repaired: bool, follower: bool },
+    Replay { replay: Replay, repaired: bool, follower: bool },
     Delete,
     Stay(Why),
 }
@@ -46,17 +66,19 @@ pub(super) struct Judge<'a> {
     to: Option<Arc<Destination>>,
     past: Past<'a>,
     pub(super) run: String,
-    /// Of the first sitting, and of this one.
+    /// Of the first session, and of this one.
     first_began: Timestamp,
-    began: Timestamp,
-    done: Known<()>,
-    /// The originals that `--keep` left, each with its run.
-    pub(super) kept: Known<String>,
+    pub(super) began: Timestamp,
+    /// If the run is of a selection.
+    pub(super) shown: Option<Shown>,
+    done: Known<Disposition>,
+    /// The originals that earlier replays left.
+    pub(super) kept: Known<Vec<Kept>>,
     bare: HashSet<String>,
     chosen: u64,
     pub(super) origins: Origins,
     pub(super) groups: Groups,
-    session: Option<Session>,
+    policy: Option<Session>,
     costly_faults: u32,
 }
 
@@ -67,14 +89,15 @@ impl<'a> Judge<'a> {
         past: Past<'a>,
         run: String,
         earlier: Option<Unfinished>,
+        shown: Option<Shown>,
     ) -> Result<Self> {
         let kept = match &plan.task {
-            Task::Redrive(redrive) if redrive.to.is_none() => past.awaiting_clear()?,
+            Task::Redrive(_) => past.awaiting_clear()?,
             Task::Clear(run) => past.kept_by(run, &queue.address())?,
-            _ => Known::default(),
+            Task::Delete => Known::default(),
         };
-        let began = queue.now();
-        let first_began = earlier.as_ref().map_or(began, |earlier| earlier.audit.sittings[0].at);
+        let began = shown.as_ref().map_or_else(|| queue.now(), |shown| shown.began);
+        let first_began = earlier.as_ref().map_or(began, |earlier| earlier.audit.sessions[0].at);
         let tally = earlier.as_ref().map(|earlier| &earlier.audit.tally);
         let chosen = tally.map_or(0, |tally| tally.replayed - tally.followers + tally.deleted);
         let (done, groups, bare) =
@@ -83,7 +106,7 @@ impl<'a> Judge<'a> {
             to: plan.redrive().and_then(|redrive| redrive.to.clone()).map(Arc::new),
             groups: if queue.info.fifo { Groups::resuming(groups) } else { Groups::default() },
             origins: Origins::default(),
-            session: None,
+            policy: None,
             costly_faults: 0,
             queue,
             plan,
@@ -91,6 +114,7 @@ impl<'a> Judge<'a> {
             run,
             first_began,
             began,
+            shown,
             done,
             kept,
             bare,
@@ -101,7 +125,7 @@ impl<'a> Judge<'a> {
     /// Whether reading on could find nothing more to do.
     pub(super) fn has_enough(&self) -> bool {
         let most = if matches!(self.plan.task, Task::Clear(_)) { Some(self.kept.len()) } else { self.plan.limit };
-        // Followers come on top of a sample, and an earlier sitting may have left a delete undone.
+        // Followers come on top of a sample, and an earlier session may have left a delete undone.
         let open_ended = self.queue.info.fifo && self.plan.redrive().is_some() || self.done.len() > 0;
         !open_ended && most.is_some_and(|most| self.chosen >= most)
     }
@@ -117,50 +141,85 @@ impl<'a> Judge<'a> {
     }
 
     pub(super) async fn judge(&mut self, letters: Vec<Letter>) -> Result<Vec<Step>> {
-        self.session = self.plan.policy.as_ref().map(|policy| policy.session());
+        self.policy = self.plan.policy.as_ref().map(|policy| policy.session());
         let mut steps = Vec::with_capacity(letters.len());
-        for letter in letters.into_iter().take_while(|_| !self.queue.stop.is_requested()) {
-            if self.done.get(&letter).is_some() {
-                steps.push(Step::Finish(letter.0.delivery.id));
+        for letter in letters.into_iter().take_while(|_| !self.queue.is_cancelled()) {
+            if let Some(disposition) = self.done.get(&letter) {
+                steps.push(Step::Finish(self.original(letter, disposition)));
                 continue;
             }
-            let (choice, detail) = self.decide(&letter).await?;
+            let decision = self.decide(&letter).await?;
+            let (choice, detail) = self.hold_to_preview(&letter, decision);
             steps.push(self.step(letter, choice, detail));
         }
         Ok(steps)
     }
 
+    /// Refuses a change that the confirmed preview did not show.
+    fn hold_to_preview(&mut self, letter: &Letter, decision: Decision) -> Decision {
+        let Some(shown) = &mut self.shown else { return decision };
+        let (change, is_plain_follower) = match &decision.0 {
+            Choice::Replay { replay, repaired, follower } => {
+                (replay_digest(letter, replay, *repaired), *follower && !repaired)
+            }
+            Choice::Delete => (change_digest(letter, None, None), false),
+            Choice::Stay(_) => return decision,
+        };
+        // A parked key clears only when all its followers are back, and they arrive until it does.
+        if shown.changes.remove(&change) || is_plain_follower {
+            return decision;
+        }
+        stay(if shown.reached_limit { Why::Limit } else { Why::NotPreviewed })
+    }
+
+    fn original(&self, letter: Letter, disposition: &Disposition) -> Original {
+        let copied = match disposition {
+            Disposition::Replayed { repaired: false, .. } => Copied::Exactly,
+            Disposition::Replayed { repaired: true, .. } => Copied::Repaired,
+            Disposition::Deleted | Disposition::Stayed { .. } => self.copied_before(&letter),
+        };
+        Original { letter: letter.into(), copied }
+    }
+
+    /// What the run that is being cleared made of it.
+    fn copied_before(&self, letter: &Letter) -> Copied {
+        let replays = self.kept.get(letter).filter(|_| matches!(self.plan.task, Task::Clear(_)));
+        if replays.into_iter().flatten().any(|kept| !kept.repaired) { Copied::ExactlyBefore } else { Copied::Nowhere }
+    }
+
     fn step(&mut self, letter: Letter, choice: Choice, detail: String) -> Step {
         let (at, ordered) = (self.queue.now(), self.queue.info.fifo);
-        let fate = |outcome| Fate {
+        let fate = |disposition| Fate {
             at,
             id: letter.id().into(),
             message_id: letter.delivery.id.clone(),
             sent_at: letter.delivery.sent_at,
             group: letter.content().group.clone(),
-            outcome,
+            disposition,
             detail,
         };
         match choice {
-            Choice::Replay { trip, repaired, follower } => {
+            Choice::Replay { replay, repaired, follower } => {
                 self.chosen += u64::from(!follower);
-                self.bare.extend(trip.bare.clone());
+                self.bare.extend(replay.bare.clone());
                 if ordered {
                     self.groups.open(&letter);
                 }
-                let (to, bare) = (trip.to.address.clone(), trip.bare.clone());
-                Step::Replay(fate(Outcome::Replayed { to, repaired, follower, bare }), trip)
+                let (to, bare) = (replay.to.address.clone(), replay.bare.clone());
+                let fate = fate(Disposition::Replayed { to, repaired, follower, bare });
+                let original = self.original(letter, &fate.disposition);
+                Step::Replay(fate, replay, original)
             }
             Choice::Delete => {
                 self.chosen += 1;
-                Step::Delete(fate(Outcome::Deleted), letter.into())
+                Step::Delete(fate(Disposition::Deleted), self.original(letter, &Disposition::Deleted))
             }
             Choice::Stay(why) => {
                 // One that awaits its clear has gone ahead already.
                 if ordered && why != Why::AwaitsClear {
                     self.groups.block(letter.content().group.as_deref());
                 }
-                Step::Stay(fate(Outcome::Stayed { why }))
+                Step::Stay(fate(Disposition::Stayed { why }))
             }
         }
     }
@@ -168,7 +227,13 @@ impl<'a> Judge<'a> {
     async fn decide(&mut self, letter: &Letter) -> Result<Decision> {
         let plan = self.plan;
         if matches!(plan.task, Task::Clear(_)) {
-            return Ok(self.kept.get(letter).map_or(stay(Why::NotChosen), |_| (Choice::Delete, String::new())));
+            return Ok(match self.kept.get(letter) {
+                None => stay(Why::NotChosen),
+                Some(_) if self.copied_before(letter).allows_delete(plan.export.is_some()) => {
+                    (Choice::Delete, String::new())
+                }
+                Some(_) => stay(Why::OnlyOriginal),
+            });
         }
         let follower = self.groups.brings(letter);
         if self.came_back(letter) {
@@ -182,10 +247,7 @@ impl<'a> Judge<'a> {
             return Ok(stay(Why::ArrivedLater));
         }
 
-        let origin = match letter.source() {
-            Some(claim) => Some(self.origins.verify(claim, self.queue).await?),
-            None => None,
-        };
+        let origin = self.origins.of(letter, self.queue).await?;
         let (action, reason) = match self.ask_policy(letter, origin.as_ref())? {
             Some(Ok(verdict)) => verdict,
             Some(Err(fault)) => return Ok((Choice::Stay(Why::PolicyFault), fault.to_string())),
@@ -213,9 +275,9 @@ impl<'a> Judge<'a> {
     }
 
     fn ask_policy(&mut self, letter: &Letter, origin: Option<&Origin>) -> Result<Option<Result<Verdict, Fault>>> {
-        let Some(session) = &mut self.session else { return Ok(None) };
+        let Some(session) = &mut self.policy else { return Ok(None) };
         let source = origin.and_then(|origin| origin.as_ref().ok()).map(|source| &*source.info.id);
-        let verdict = session.redrive_filter(letter, source, self.queue.now());
+        let verdict = session.redrive_filter(letter, source, self.began.max(letter.delivery.sent_at));
         if let Err(fault @ (Fault::OutOfFuel | Fault::OutOfMemory)) = &verdict {
             self.costly_faults += 1;
             if self.costly_faults == MOST_COSTLY_FAULTS {
@@ -225,7 +287,14 @@ impl<'a> Judge<'a> {
         Ok(Some(verdict.map(|verdict| (verdict.action, verdict.reason))))
     }
 
-    fn is_full(&self) -> bool {
+    /// The earlier run that sent it to `to` and kept it. A trial on a staging queue may be repeated.
+    fn sent_and_kept(&self, letter: &Letter, to: &Destination, redrive: &Redrive) -> Option<&str> {
+        let earlier = self.kept.get(letter)?.iter().find(|kept| kept.to == to.address)?;
+        let is_trial = redrive.keep && !to.is_source_of(self.queue);
+        (!is_trial).then_some(&earlier.run)
+    }
+
+    pub(super) fn is_full(&self) -> bool {
         self.plan.limit.is_some_and(|limit| self.chosen >= limit)
     }
 
@@ -239,8 +308,11 @@ impl<'a> Judge<'a> {
     ) -> Result<Decision> {
         let (follower, repaired, now) = (self.groups.brings(letter), body.is_some(), self.queue.now());
         let held = |why, detail: String| Ok((Choice::Stay(why), detail));
-        if let Some(run) = self.kept.get(letter) {
-            return held(Why::AwaitsClear, run.clone());
+        let to = self.to.clone().map(Ok).or(origin);
+        if let Some(Ok(to)) = &to
+            && let Some(run) = self.sent_and_kept(letter, to, redrive)
+        {
+            return held(Why::AwaitsClear, run.into());
         }
         if self.is_full() && !follower {
             return Ok(stay(Why::Limit));
@@ -248,17 +320,16 @@ impl<'a> Judge<'a> {
         if self.groups.is_blocked(letter.content().group.as_deref()) {
             return Ok(stay(Why::Behind));
         }
-        let to = match (&self.to, origin) {
-            (Some(to), _) => to.clone(),
-            (None, Some(Ok(source))) => source,
-            (None, Some(Err(doubt))) => return held(Why::UnprovenSource, doubt),
-            (None, None) => return Ok(stay(Why::UnknownOrigin)),
+        let to = match to {
+            Some(Ok(to)) => to,
+            Some(Err(doubt)) => return held(Why::UnprovenSource, doubt),
+            None => return Ok(stay(Why::UnknownOrigin)),
         };
-        let trip = match Trip::new(letter, body, to, &self.run, now) {
-            Ok(trip) => trip,
+        let replay = match Replay::new(letter, body, to, &self.run, now) {
+            Ok(replay) => replay,
             Err(fault) => return held(Why::Refused, fault),
         };
-        let uncounted = trip.bare.as_ref().map(|hash| self.past.bare_trips(hash, &self.run)).transpose()?;
+        let uncounted = replay.bare.as_ref().map(|hash| self.past.bare_trips(hash, &self.run)).transpose()?;
         let redrives = letter.redrives().max(uncounted.unwrap_or(0));
         if redrives >= redrive.max_redrives {
             return held(Why::RedriveLimit, format!("{redrives} of {}", redrive.max_redrives));
@@ -273,7 +344,7 @@ impl<'a> Judge<'a> {
         if !self.groups.allows_trip(letter) {
             return held(Why::KeyParked, letter.content().group.clone().unwrap_or_default());
         }
-        Ok((Choice::Replay { trip, repaired, follower }, String::new()))
+        Ok((Choice::Replay { replay, repaired, follower }, String::new()))
     }
 }
 

@@ -25,9 +25,8 @@ pub(super) struct Keys {
 impl Keys {
     /// None if this redrive cannot clear a key.
     pub(super) fn new(queue: &DeadLetters, redrive: &Redrive) -> Option<Self> {
-        let own = || queue.service.file.clone().map(|file| Arc::new(file) as Arc<dyn Store>);
         (queue.info.fifo && redrive.to.is_none() && !redrive.keep).then(|| Self {
-            store: redrive.store.clone().or_else(own),
+            store: redrive.store.clone().or_else(|| queue.service.broker.own_store()),
             patience: redrive.key_patience,
             progress: (u64::MAX, 0),
             moved_at: Instant::now(),

@@ -1,6 +1,6 @@
 //! Runs and previews: every change to a dead-letter queue goes through here.
 
-mod carry;
+mod executor;
 mod groups;
 mod judge;
 mod keys;
@@ -8,19 +8,37 @@ mod origins;
 mod pace;
 mod past;
 pub(crate) mod plan;
+mod replay;
 mod returns;
-mod sitting;
-mod trip;
+pub(crate) mod selection;
+mod session;
+
+use std::collections::HashSet;
 
 use self::judge::{Judge, Step};
 use self::past::Past;
+use self::selection::Shown;
+use self::session::Session;
+use crate::custody::Copied;
 use crate::journal::new_run_id;
 use crate::reader::Reader;
-use crate::{Coverage, DeadLetters, Ending, Error, Fate, Journals, Plan, Report, Result, Tally, Task, Why};
+use crate::{
+    Coverage, DeadLetters, Ending, Error, Fate, Journals, Plan, Preview, Repair, Result, RunReport, Selection, Tally,
+    Task, Why,
+};
+
+/// How many repairs a preview's report gives in full.
+const SAMPLE_REPAIRS: usize = 10;
 
 impl DeadLetters {
-    /// Says what [`run`](Self::run) would do, and changes nothing. `observe` sees each fate.
-    pub async fn preview(&self, plan: &Plan, journals: &Journals, mut observe: impl FnMut(&Fate)) -> Result<Report> {
+    /// Says what [`run`](Self::run) would do, and changes nothing. `observe` sees each fate, with
+    /// any repair.
+    pub async fn preview(
+        &self,
+        plan: &Plan,
+        journals: &Journals,
+        mut observe: impl FnMut(&Fate, Option<&Repair>),
+    ) -> Result<Preview> {
         plan.check_for(self, true)?;
         let past = Past::of(journals, &self.address())?;
         let earlier = past.unfinished(&plan.terms(self), self.now())?;
@@ -29,16 +47,19 @@ impl DeadLetters {
         }
         let run = earlier.as_ref().map(|earlier| earlier.audit.run.clone());
         let mut tally = earlier.as_ref().map(|earlier| carried_over(&earlier.audit.tally)).unwrap_or_default();
-        let mut judge = Judge::new(self, plan, past, run.clone().unwrap_or_else(|| new_run_id(self.now())), earlier)?;
+        let mut judge =
+            Judge::new(self, plan, past, run.clone().unwrap_or_else(|| new_run_id(self.now())), earlier, None)?;
+        let (mut changes, mut repairs) = (HashSet::new(), Vec::new());
 
         let mut reader = Reader::open(self).await?;
         let judged = async {
             while let Some(letters) = reader.next().await? {
                 for step in judge.judge(letters).await? {
-                    if let Step::Replay(fate, _) | Step::Delete(fate, _) | Step::Stay(fate) = step {
-                        tally.add(&fate);
-                        observe(&fate);
-                    }
+                    changes.extend(step.change());
+                    let Some((fate, repair)) = describe(step) else { continue };
+                    tally.add(&fate);
+                    observe(&fate, repair.as_ref());
+                    repairs.extend(repair.filter(|_| repairs.len() < SAMPLE_REPAIRS));
                 }
             }
             Ok::<_, Error>(())
@@ -46,22 +67,44 @@ impl DeadLetters {
         let judged = judged.await;
         let coverage = reader.finish(judged.is_err()).await;
         judged?;
-        let ending = if self.stop.is_requested() { Ending::Interrupted } else { Ending::Finished };
-        Ok(Report { resumed: run.is_some(), run, ..self.report(plan, &judge, ending, tally, coverage) })
+        let ending = if self.is_cancelled() { Ending::Interrupted } else { Ending::Finished };
+        let report =
+            RunReport { resumed: run.is_some(), run, repairs, ..self.report(plan, &judge, ending, tally, coverage) };
+        let shown = Shown { began: judge.began, reached_limit: judge.is_full(), changes };
+        Ok(Preview { report, selection: Selection { plan: plan.clone(), queue: self.address(), shown } })
     }
 
-    /// Carries out a plan and writes its journal. `observe` sees each fate.
+    /// Carries out a plan, on whatever it chooses now, and writes its journal. `observe` sees each fate.
     ///
     /// If the last run with the same [terms](crate::Terms) was killed, interrupted or failed within
     /// the past day, this resumes it.
-    pub async fn run(&self, plan: &Plan, journals: &Journals, observe: impl FnMut(&Fate)) -> Result<Report> {
+    pub async fn run(&self, plan: &Plan, journals: &Journals, observe: impl FnMut(&Fate)) -> Result<RunReport> {
         plan.check(self)?;
-        sitting::Work::begin(self, plan, journals, observe).await?.finish().await
+        Session::begin(self, plan, None, journals, observe).await?.finish().await
     }
 
-    fn report(&self, plan: &Plan, judge: &Judge<'_>, ending: Ending, tally: Tally, coverage: Coverage) -> Report {
+    /// Like [`run`](Self::run), but it makes only the changes that a [`preview`](Self::preview) showed.
+    /// The followers of a parked key that it replays go too, unchanged, since the key waits for them.
+    pub async fn run_selection(
+        &self,
+        selection: Selection,
+        journals: &Journals,
+        observe: impl FnMut(&Fate),
+    ) -> Result<RunReport> {
+        let Selection { plan, queue, shown } = selection;
+        if queue != self.address() {
+            return Err(Error::Refused(format!("the preview was of {queue}, not of {}", self.address())));
+        }
+        plan.check(self)?;
+        Session::begin(self, &plan, Some(shown), journals, observe).await?.finish().await
+    }
+
+    fn report(&self, plan: &Plan, judge: &Judge<'_>, ending: Ending, tally: Tally, coverage: Coverage) -> RunReport {
         let to_clear = if matches!(plan.task, Task::Clear(_)) { judge.kept.len() } else { 0 };
-        Report {
+        let found = tally.deleted + tally.stayed_for(Why::OnlyOriginal) + tally.stayed_for(Why::NotPreviewed);
+        let terms = plan.terms(self);
+        let kept_of = |count, repaired| if terms.keeps_original(repaired) { count } else { 0 };
+        RunReport {
             run: Some(judge.run.clone()),
             resumed: false,
             journal: None,
@@ -69,14 +112,31 @@ impl DeadLetters {
             ending,
             came_back: tally.stayed_for(Why::CameBack),
             keys_still_parked: Vec::new(),
-            not_found: to_clear.saturating_sub(tally.deleted),
+            not_found: to_clear.saturating_sub(found),
+            kept: kept_of(tally.repaired, true) + kept_of(tally.replayed - tally.repaired, false),
+            exported: 0,
+            missed_since_preview: 0,
+            repairs: Vec::new(),
             tally,
             coverage,
         }
     }
 }
 
-/// What stayed in an earlier sitting is judged again.
+/// What a preview shows of a step.
+fn describe(step: Step) -> Option<(Fate, Option<Repair>)> {
+    match step {
+        Step::Replay(fate, replay, original) if original.copied == Copied::Repaired => {
+            let (before, after) = (original.letter.body().into(), replay.outgoing.content.body);
+            let repair = Repair { id: fate.id.clone(), before, after };
+            Some((fate, Some(repair)))
+        }
+        Step::Replay(fate, ..) | Step::Delete(fate, _) | Step::Stay(fate) => Some((fate, None)),
+        Step::Finish(_) => None,
+    }
+}
+
+/// What stayed in an earlier session is judged again.
 fn carried_over(earlier: &Tally) -> Tally {
     Tally { stayed: Vec::new(), ..earlier.clone() }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::Stop;
+use crate::DeadLetters;
 
 /// Sends go in lots of about this much time, so that they fill their requests.
 const LOT: Duration = Duration::from_millis(100);
@@ -24,9 +24,9 @@ impl Pace {
         Self { rate, lot, tokens: 1.0, filled_at: Instant::now() }
     }
 
-    /// Waits until some of `wanted` messages may go, and says how many. None may after a stop.
-    pub(super) async fn admit(&mut self, wanted: usize, stop: &Stop) -> usize {
-        while !stop.is_requested() {
+    /// Waits until some of `wanted` messages may go, and says how many. None may once the work is cancelled.
+    pub(super) async fn admit(&mut self, wanted: usize, queue: &DeadLetters) -> usize {
+        while !queue.is_cancelled() {
             let earned = std::mem::replace(&mut self.filled_at, Instant::now()).elapsed().as_secs_f64() * self.rate;
             self.tokens = (self.tokens + earned).min(self.lot + self.rate * CATCH_UP.as_secs_f64());
             let lacking = self.lot.min(wanted as f64) - self.tokens;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use backstop_engine::{Content, Timestamp};
-use sha2::{Digest, Sha256};
 
-use crate::{Audit, Ending, Error, Fate, Journals, Letter, Outcome, Result, Terms};
+use crate::digest::digest;
+use crate::{Audit, Disposition, Ending, Error, Fate, Journals, Letter, Result, Terms};
 
 /// The same command, given later than this, is new work.
 const RESUME_WITHIN: Duration = Duration::from_hours(24);
@@ -34,11 +34,18 @@ impl<T> Known<T> {
     }
 }
 
+/// A replay whose original was left on the dead-letter queue.
+pub(super) struct Kept {
+    pub(super) run: String,
+    pub(super) to: String,
+    pub(super) repaired: bool,
+}
+
 /// A run that was cut short.
 pub(super) struct Unfinished {
     pub(super) audit: Audit,
     /// Its fates other than staying.
-    pub(super) done: Known<()>,
+    pub(super) done: Known<Disposition>,
     pub(super) groups: HashSet<String>,
     pub(super) bare: HashSet<String>,
 }
@@ -63,48 +70,55 @@ impl<'a> Past<'a> {
         let Some((run, _)) = self.runs.iter().rfind(|(_, earlier)| earlier == terms) else { return Ok(None) };
         let (mut done, mut groups, mut bare) = (Known::default(), HashSet::new(), HashSet::new());
         let audit = self.journals.audit(run, |mut fate| {
-            match &mut fate.outcome {
-                Outcome::Stayed { .. } => return Ok::<_, Error>(()),
-                Outcome::Replayed { bare: hash, .. } => {
+            match &mut fate.disposition {
+                Disposition::Stayed { .. } => return Ok::<_, Error>(()),
+                Disposition::Replayed { bare: hash, .. } => {
                     bare.extend(hash.take());
                     groups.extend(fate.group.take());
                 }
-                Outcome::Deleted => {}
+                Disposition::Deleted => {}
             }
-            done.add(fate, ());
+            let disposition = fate.disposition.clone();
+            done.add(fate, disposition);
             Ok(())
         })?;
         let over = matches!(audit.ending, Some(Ending::Finished | Ending::ComingBack));
         Ok((!over && now.since(audit.last_at) < RESUME_WITHIN).then_some(Unfinished { audit, done, groups, bare }))
     }
 
-    /// The originals that runs sent back to their sources and kept, each with its run.
-    pub(super) fn awaiting_clear(&self) -> Result<Known<String>> {
+    /// The originals that any run replayed and kept.
+    pub(super) fn awaiting_clear(&self) -> Result<Known<Vec<Kept>>> {
         let mut kept = Known::default();
-        for (run, _) in self.runs.iter().filter(|(_, terms)| terms.keep && terms.to.is_none()) {
-            self.add_replayed(run, &mut kept)?;
+        for (run, terms) in self.runs.iter().filter(|(_, terms)| terms.may_keep_originals()) {
+            self.add_kept(run, terms, &mut kept)?;
         }
         Ok(kept)
     }
 
     /// The originals that one run kept.
-    pub(super) fn kept_by(&self, run: &str, queue: &str) -> Result<Known<String>> {
+    pub(super) fn kept_by(&self, run: &str, queue: &str) -> Result<Known<Vec<Kept>>> {
         let terms = self.journals.terms(run)?;
         if terms.queue != queue {
             return Err(Error::Refused(format!("the run {run} was on {}, not on {queue}", terms.queue)));
         }
-        if !terms.keep {
+        if !terms.may_keep_originals() {
             return Err(Error::Refused(format!("the run {run} was not a redrive with --keep, so it kept nothing")));
         }
         let mut kept = Known::default();
-        self.add_replayed(run, &mut kept)?;
+        self.add_kept(run, &terms, &mut kept)?;
         Ok(kept)
     }
 
-    fn add_replayed(&self, run: &str, kept: &mut Known<String>) -> Result<Audit> {
+    fn add_kept(&self, run: &str, terms: &Terms, kept: &mut Known<Vec<Kept>>) -> Result<Audit> {
         self.journals.audit(run, |fate| {
-            if matches!(fate.outcome, Outcome::Replayed { .. }) {
-                kept.add(fate, run.to_owned());
+            if let Disposition::Replayed { to, repaired, .. } = fate.disposition
+                && terms.keeps_original(repaired)
+            {
+                let (sent_at, replays) = kept.0.entry(fate.message_id).or_default();
+                if std::mem::replace(sent_at, fate.sent_at) != fate.sent_at {
+                    replays.clear();
+                }
+                replays.push(Kept { run: run.to_owned(), to, repaired });
             }
             Ok(())
         })
@@ -117,7 +131,7 @@ impl<'a> Past<'a> {
             for (run, _) in self.runs.iter().filter(|(run, terms)| run != this_run && !terms.keep) {
                 let mut hashes = HashSet::new();
                 self.journals.audit(run, |fate| {
-                    if let Outcome::Replayed { bare, .. } = fate.outcome {
+                    if let Disposition::Replayed { bare, .. } = fate.disposition {
                         hashes.extend(bare);
                     }
                     Ok::<_, Error>(())
@@ -132,11 +146,6 @@ impl<'a> Past<'a> {
 
 /// Stands in for the id of a message that has no room to carry one.
 pub(super) fn fingerprint(content: &Content) -> String {
-    let mut hash = Sha256::new();
     let attributes = content.attributes.iter().flat_map(|(name, attribute)| [name.as_bytes(), attribute.as_bytes()]);
-    for part in [content.body.as_bytes()].into_iter().chain(attributes) {
-        hash.update((part.len() as u64).to_be_bytes());
-        hash.update(part);
-    }
-    hex::encode(&hash.finalize()[..16])
+    hex::encode(digest([content.body.as_bytes()].into_iter().chain(attributes)))
 }

@@ -8,7 +8,7 @@ use backstop_host::Policy;
 use backstop_queue::Store;
 use serde::Serialize;
 
-use crate::{Coverage, DeadLetters, Destination, Ending, Error, Filter, Result, Tally, Terms};
+use crate::{Coverage, DeadLetters, Destination, Ending, Error, Filter, Repair, Result, Tally, Terms};
 
 /// What to do, and to which dead letters. The default replays them all, gently.
 #[derive(Clone, Default)]
@@ -21,8 +21,8 @@ pub struct Plan {
     pub policy: Option<Policy>,
     /// Most messages to act on. Followers of a parked key are not counted.
     pub limit: Option<u64>,
-    /// A new file in which to save each message before it is deleted for good.
-    /// A policy's `discard` is refused without one.
+    /// A new file in which to save each message before it is deleted for good. Without one, a
+    /// policy's `discard` is refused, and the original of a repaired message stays.
     pub export: Option<PathBuf>,
     /// Who is doing this, for the journal.
     pub who: String,
@@ -35,7 +35,7 @@ pub enum Task {
     Redrive(Box<Redrive>),
     /// Deletes them. This needs an export, and a filter or a policy, which chooses by `discard`.
     Delete,
-    /// Deletes the originals that this earlier run replayed and kept.
+    /// Deletes the originals that this earlier run replayed and kept. Repaired ones need an export.
     Clear(String),
 }
 
@@ -153,10 +153,10 @@ impl Plan {
 
 /// What a run did, or what a preview would do.
 #[derive(Clone, Debug, Serialize)]
-pub struct Report {
+pub struct RunReport {
     /// The run's id. A preview has one only if it would resume a run.
     pub run: Option<String>,
-    /// Whether it went on from an earlier sitting, whose work the counts include.
+    /// Whether it went on from an earlier session, whose work the counts include.
     pub resumed: bool,
     /// Its journal. A preview has none.
     pub journal: Option<PathBuf>,
@@ -173,17 +173,27 @@ pub struct Report {
     pub keys_still_parked: Vec<String>,
     /// Originals to clear that were not found.
     pub not_found: u64,
+    /// Originals of replayed messages that stay until a [`Task::Clear`].
+    pub kept: u64,
+    /// How many dead letters its export holds.
+    pub exported: u64,
+    /// Changes of its [`Selection`](crate::Selection) that could no longer be made as they were shown.
+    pub missed_since_preview: u64,
+    /// The first few repairs that a preview found.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub repairs: Vec<Repair>,
     /// How much of the queue was seen.
     pub coverage: Coverage,
 }
 
-impl Report {
+impl RunReport {
     /// Whether a guard stepped in, or something was missed.
     pub fn needs_attention(&self) -> bool {
         self.ending != Ending::Finished
             || self.tally.stayed.iter().any(|stayed| stayed.why.needs_attention())
             || !self.keys_still_parked.is_empty()
             || self.not_found > 0
+            || self.missed_since_preview > 0
             || !self.coverage.is_complete()
     }
 }

@@ -58,7 +58,7 @@ impl Returns {
 
     async fn look(&mut self, queue: &DeadLetters, judge: &Judge<'_>, tally: &Tally, too_many: u64) -> Result<bool> {
         let mut followers = judge.groups.has_followers();
-        let browsed = queue.service.file.is_some();
+        let browsed = queue.service.broker.direct_access().is_some();
         if browsed || queue.info.redrive.is_none() {
             // On SQS, those already met are hidden from this scan.
             self.found = if browsed { 0 } else { tally.stayed_for(Why::CameBack) };
@@ -75,7 +75,7 @@ impl Returns {
         }
         // The rest cannot be seen, so the depth has to decide, once it has settled.
         let settled = Instant::now() + COUNT_LAG;
-        while !followers && !queue.stop.is_requested() && self.growth(queue, tally).await >= too_many {
+        while !followers && !queue.is_cancelled() && self.growth(queue, tally).await >= too_many {
             if Instant::now() >= settled {
                 return Ok(true);
             }

@@ -4,7 +4,7 @@ use backstop_dlq::{Error, ExportReader, Filter, Plan, Task, Why};
 
 use crate::rig::{Rig, by_error, policy};
 
-fn exported(plan: &Plan) -> Vec<String> {
+pub(crate) fn exported(plan: &Plan) -> Vec<String> {
     let letters = ExportReader::open(plan.export.as_ref().unwrap()).unwrap();
     letters.map(|letter| letter.unwrap().body().into()).collect()
 }

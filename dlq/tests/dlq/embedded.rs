@@ -48,7 +48,7 @@ async fn groups_go_back_in_order_as_far_as_the_preview_said() {
     let (folder, file, queue) = backlog().await;
     let (journals, plan) =
         (Journals::new(folder.path()), Plan { filter: by_error("Ledger"), ..redrive(|r| r.rate = None) });
-    let preview = queue.preview(&plan, &journals, |_| {}).await.unwrap();
+    let preview = queue.preview(&plan, &journals, |_, _| {}).await.unwrap().report;
     let tally = queue.run(&plan, &journals, |_| {}).await.unwrap().tally;
     assert_eq!((tally.replayed, tally.stayed_for(Why::Behind), &tally.stayed), (1800, 599, &preview.tally.stayed));
     assert_eq!(bodies(&file, "orders"), [ids(0..600, &["a", "b"]), ids(600..1200, &["a"])].concat());

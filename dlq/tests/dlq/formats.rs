@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use backstop_dlq::{DeadLetters, Ending, Error, ExportReader, ExportWriter, Journals, Letter, Outcome, Plan, Why};
+use backstop_dlq::{DeadLetters, Disposition, Ending, Error, ExportReader, ExportWriter, Journals, Letter, Plan, Why};
 use backstop_engine::{Attribute, Content};
 use backstop_queue::Embedded;
 
@@ -113,15 +113,15 @@ async fn a_journal_says_who_did_what_to_each_message_and_holds_no_body() {
 
     let mut fates = Vec::new();
     let audit = rig.journals().audit(&report.run.unwrap(), |fate| {
-        fates.push((fate.id, fate.outcome, fate.detail));
+        fates.push((fate.id, fate.disposition, fate.detail));
         Ok::<_, Error>(())
     });
     let audit = audit.unwrap();
-    assert_eq!((&*audit.sittings[0].who, audit.terms.policy_hash.as_deref()), ("deploy@ci", Some(policy.hash())));
+    assert_eq!((&*audit.sessions[0].who, audit.terms.policy_hash.as_deref()), ("deploy@ci", Some(policy.hash())));
     assert_eq!((audit.terms.filter, audit.tally), (plan.filter, report.tally));
     fates.sort_by(|a, b| a.0.cmp(&b.0));
-    let replayed = Outcome::Replayed { to: rig.queue.clone(), repaired: false, follower: false, bare: None };
-    let stayed = ("first-1".into(), Outcome::Stayed { why: Why::NotChosen }, String::new());
+    let replayed = Disposition::Replayed { to: rig.queue.clone(), repaired: false, follower: false, bare: None };
+    let stayed = ("first-1".into(), Disposition::Stayed { why: Why::NotChosen }, String::new());
     assert_eq!(fates, [("first-0".into(), replayed, "mended".into()), stayed]);
     assert!(!std::fs::read_to_string(&audit.journal).unwrap().contains("secret"));
     assert_eq!((mode(&audit.journal), mode(audit.journal.parent().unwrap())), (0o600, 0o700));
@@ -132,7 +132,7 @@ async fn version_one_of_a_journal_opens_and_damage_is_named() {
     let rig = Rig::new("orders");
     let audit = |text: &str| Journals::new("").audit(write(&rig, text).to_str().unwrap(), |_| Ok::<_, Error>(()));
     let read = audit(JOURNAL_V1).unwrap();
-    assert_eq!((read.ending, read.terms.keep, &*read.sittings[0].who), (Some(Ending::Finished), true, "deploy@ci"));
+    assert_eq!((read.ending, read.terms.keep, &*read.sessions[0].who), (Some(Ending::Finished), true, "deploy@ci"));
     assert_eq!((read.tally.repaired, read.tally.removed, read.tally.stayed_for(Why::RedriveLimit)), (1, 1, 1));
     assert!(audit(&JOURNAL_V1.replace("\"v\":1", "\"v\":2")).unwrap_err().to_string().contains("upgrade"));
     assert!(audit(&JOURNAL_V1.replace("stayed", "lost")).unwrap_err().to_string().contains("line 3"));

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use backstop_dlq::{Coverage, DeadLetters, Error, Filter, Gap, Moment, Summary};
+use backstop_dlq::{CancellationToken, Coverage, DeadLetters, Error, Filter, Gap, Moment, OpenOptions, Summary};
 use backstop_engine::{Class, Content, RedrivePolicy};
 use backstop_sim::{Fault, Op};
 
@@ -77,13 +77,15 @@ async fn copies_from_a_delete_that_failed_are_recognised_as_one() {
 async fn everything_is_put_back_after_a_stop_a_break_or_an_error() {
     let rig = Rig::new("orders");
     rig.park_many("m", 900, "KeyError");
+    let opened_once = rig.open().await;
     for way in ["stop", "break", "visitor", "queue"] {
-        let (queue, mut seen) = (rig.open().await, 0);
+        let stop = CancellationToken::new();
+        let (queue, mut seen) = (opened_once.cancelled_by(&stop), 0);
         let scan = queue.scan(|_| {
             seen += 1;
             match way {
                 _ if seen != 100 => {}
-                "stop" => queue.stop().request(),
+                "stop" => stop.cancel(),
                 "break" => return Ok(ControlFlow::Break(())),
                 "visitor" => return Err(Error::Refused("full disk".into())),
                 _ => rig.sqs.fail(Op::Receive, Fault::unavailable()),
@@ -92,7 +94,7 @@ async fn everything_is_put_back_after_a_stop_a_break_or_an_error() {
         });
         let gap = scan.await.map(|coverage| coverage.gap).ok();
         assert_eq!(gap, [("stop", Some(Gap::Interrupted)), ("break", None)].iter().find(|w| w.0 == way).map(|w| w.1));
-        assert!(seen < 900, "{way}");
+        assert!((100..900).contains(&seen), "{way}");
         assert_eq!(rig.sqs.depth(&rig.dlq).visible, 900, "{way}");
     }
 }
@@ -170,7 +172,8 @@ async fn either_queue_names_the_dead_letters_unless_looking_would_move_them_on()
                 matches!(DeadLetters::open(rig.service(), name).await, Err(Error::SpendsReceives { .. })),
                 "{name}"
             );
-            assert_eq!(DeadLetters::open_spending_receives(rig.service(), name).await.unwrap().address(), rig.dlq);
+            let options = OpenOptions { spend_receives: true, ..OpenOptions::default() };
+            assert_eq!(DeadLetters::open_with(rig.service(), name, options).await.unwrap().address(), rig.dlq);
         }
     }
     assert_eq!(rig.sqs.counts().receive, 0);

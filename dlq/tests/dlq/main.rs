@@ -9,6 +9,8 @@ mod fifo;
 mod formats;
 mod guards;
 mod looking;
+mod originals;
+mod previews;
 mod replaying;
 mod resuming;
 mod rig;

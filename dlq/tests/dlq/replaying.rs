@@ -25,7 +25,7 @@ async fn a_preview_changes_nothing_and_a_run_replays_only_what_was_chosen() {
     let rig = Rig::new("orders");
     let (others, chosen) = (rig.park_many("k", 700, "KeyError"), rig.park_many("l", 300, "LedgerClosed: till 9"));
     let plan = choosing("ledgerclosed");
-    let preview = rig.open().await.preview(&plan, &rig.journals(), |_| {}).await.unwrap();
+    let preview = rig.open().await.preview(&plan, &rig.journals(), |_, _| {}).await.unwrap().report;
     assert_eq!((rig.sqs.counts().send, rig.sqs.counts().delete, rig.journals().runs().unwrap().len()), (0, 0, 0));
 
     let sample = rig.run(&Plan { limit: Some(10), ..plan.clone() }).await;

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::Write;
 use std::time::Duration;
 
-use backstop_dlq::{Ending, Error, Outcome, Plan};
+use backstop_dlq::{CancellationToken, Disposition, Ending, Error, Plan};
 use backstop_queue::Error as QueueError;
 use backstop_sim::{Fault, Op};
 use tokio::time::timeout;
@@ -63,7 +63,7 @@ async fn a_resumed_sample_is_no_larger_and_a_torn_line_does_no_harm() {
 
     rig.run(&plan).await;
     assert_eq!((rig.replayed().len(), rig.dead().len()), (40, 60));
-    assert_eq!((audit().ending, audit().sittings.len(), audit().tally.replayed), (Some(Ending::Finished), 2, 40));
+    assert_eq!((audit().ending, audit().sessions.len(), audit().tally.replayed), (Some(Ending::Finished), 2, 40));
     assert!(!rig.run(&plan).await.resumed);
 }
 
@@ -87,16 +87,17 @@ async fn a_refused_send_deletes_nothing_and_a_refused_delete_is_finished_later()
 async fn a_stopped_run_leaves_nothing_hidden_and_a_live_one_is_not_joined() {
     let rig = Rig::new("orders");
     rig.park_many("m", 500, "KeyError");
-    let (queue, journals, plan) = (rig.open().await, rig.journals(), Plan::default());
+    let stop = CancellationToken::new();
+    let (queue, journals, plan) = (rig.open().await.cancelled_by(&stop), rig.journals(), Plan::default());
     let second = async {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let refusal = rig.open().await.run(&plan, &journals, |_| {}).await.err();
-        queue.stop().request();
+        stop.cancel();
         refusal
     };
     let mut replays = 0;
-    let first =
-        queue.run(&plan, &journals, |fate| replays += u64::from(matches!(fate.outcome, Outcome::Replayed { .. })));
+    let first = queue
+        .run(&plan, &journals, |fate| replays += u64::from(matches!(fate.disposition, Disposition::Replayed { .. })));
     let (first, refusal) = tokio::join!(first, second);
     assert!(refusal.unwrap().to_string().contains("another process"));
     assert_eq!(first.unwrap().ending, Ending::Interrupted);

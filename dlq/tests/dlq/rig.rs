@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_dlq::{DeadLetters, Filter, Journals, Plan, Redrive, Report, Service};
+use backstop_dlq::{DeadLetters, Filter, Journals, Plan, Redrive, RunReport, Service};
 use backstop_engine::{
     Arrival, Class, Content, Context, Failure, Job, Limits, Message, Order, Outgoing, Reason, Settings, Timestamp,
 };
@@ -13,6 +13,8 @@ use backstop_sim::Sqs;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
+
+use crate::components::repairing_with;
 
 pub(crate) const START: Timestamp = Timestamp::from_millis(1_800_000_000_000);
 
@@ -67,7 +69,7 @@ impl Rig {
     }
 
     /// Runs a plan, a moment from now, and checks that it leaves nothing hidden.
-    pub(crate) async fn run(&self, plan: &Plan) -> Report {
+    pub(crate) async fn run(&self, plan: &Plan) -> RunReport {
         tokio::time::sleep(Duration::from_millis(1)).await;
         let report = self.open().await.run(plan, &self.journals(), |_| {}).await.unwrap();
         assert_eq!(self.sqs.depth(&self.dlq).hidden, 0);
@@ -177,6 +179,11 @@ impl Consumer {
 
 pub(crate) fn policy(rules: &str) -> Policy {
     Policy::load(&with_settings(STOCK_WASM, &backstop_rules::compile(rules).unwrap()).unwrap()).unwrap()
+}
+
+/// Replays everything with `body` in place of its own.
+pub(crate) fn repairing(body: &str) -> Plan {
+    Plan { policy: Some(Policy::load(&repairing_with(body, body.len())).unwrap()), ..Plan::default() }
 }
 
 pub(crate) fn by_error(text: &str) -> Filter {

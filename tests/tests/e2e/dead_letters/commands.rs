@@ -1,12 +1,12 @@
 //! What the commands add to the library: signals, the terminal, exit statuses and text.
 
 use std::collections::BTreeSet;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
-use backstop_engine::Attribute;
-use backstop_sim::{Fault, Op};
+use backstop_engine::{Attribute, Content, RedrivePolicy};
+use backstop_sim::{Fault, Op, QueueSpec};
 use backstop_tests::{Front, binary, command, no_aws, repository, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -94,6 +94,62 @@ fn a_change_needs_a_yes_on_a_terminal_or_on_the_command_line() {
         assert!(screen.contains("Would replay 3 dead letters") && screen.contains("Go ahead?"), "{screen}");
         assert_eq!(front.sqs().depth("orders-dlq").visible, left);
     }
+}
+
+#[test]
+fn a_confirmed_delete_leaves_what_arrived_while_it_was_asking() {
+    let (front, shell) = backlog(3);
+    let mut python = command("python3", front.endpoint());
+    python.args(["-c", "import pty, sys; pty.spawn(sys.argv[1:])"]).arg(binary("backstop"));
+    python.args("dlq delete orders --class permanent --export out.jsonl --journals .".split(' '));
+    let mut child =
+        python.current_dir(shell.folder.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut screen = Vec::new();
+    while !screen.ends_with(b"Go ahead?") {
+        let mut byte = [0];
+        child.stdout.as_mut().unwrap().read_exact(&mut byte).unwrap();
+        screen.extend(byte);
+    }
+    front.sqs().put("orders-dlq", parked(3, "unseen", "", "KeyError", "no price")).unwrap();
+    let mut keyboard = child.stdin.take().unwrap();
+    keyboard.write_all(b"y\n").unwrap();
+    child.wait_with_output().unwrap();
+    assert_eq!(front.sqs().bodies("orders-dlq"), ["unseen"]);
+}
+
+#[test]
+fn a_queue_that_may_be_live_is_not_touched_without_a_flag() {
+    let (front, shell) = backlog(0);
+    let live = front.sqs().create("payments");
+    front.sqs().put(&live, Content::new("live")).unwrap();
+    for words in ["dlq summary payments", "dlq delete payments --until 0s --export out.jsonl --yes"] {
+        assert!(shell.text(words, 1).contains("--is-dlq"));
+    }
+    let redrive = Some(RedrivePolicy { target: front.sqs().create("graveyard"), max_receives: 5 });
+    front.sqs().create(QueueSpec { redrive, ..QueueSpec::new("refunds") });
+    front.sqs().create("retired-dlq");
+    let receives_of_live = || front.sqs().peek(&live)[0].delivery.receive_count;
+    for name in ["graveyard", "retired-dlq"] {
+        shell.text(&format!("dlq summary {name}"), 0);
+    }
+    front.deny("sqs:ListDeadLetterSourceQueues");
+    assert!(shell.text("dlq summary payments", 1).contains("sqs:ListDeadLetterSourceQueues"));
+    assert_eq!(receives_of_live(), 0);
+    assert_eq!(shell.json("dlq summary payments --is-dlq", 0)["matched"], 1);
+}
+
+#[test]
+fn a_message_with_no_room_to_name_its_source_goes_to_the_only_one() {
+    let (front, shell) = backlog(0);
+    let (sqs, full) = (front.sqs(), Content::new("x".repeat(1 << 20)));
+    sqs.put("orders-dlq", full.clone()).unwrap();
+    sqs.put("orders-dlq", Content::new("a stray")).unwrap();
+    assert_eq!(shell.json("dlq redrive orders --yes", 3)["replayed"], 1);
+    assert_eq!((sqs.depth("orders").total(), sqs.bodies("orders-dlq")), (1, vec!["a stray".into()]));
+
+    sqs.create(QueueSpec { redrive: sqs.info("orders").redrive, ..QueueSpec::new("refunds") });
+    sqs.put("orders-dlq", full).unwrap();
+    assert_eq!(shell.json("dlq redrive orders --yes", 3)["replayed"], 0);
 }
 
 #[test]

@@ -2,28 +2,31 @@
 
 use std::fmt;
 
-use backstop_dlq::{Ending, Plan, Report, Tally, Task, queue_name};
 use backstop_engine::text::printable;
 use serde::Serialize;
 
-use super::words::{gaps, why};
-use crate::output::{count, shell_word};
+use super::{count, gaps, repair, shell_word, why};
+use crate::{Ending, Plan, RunReport, Tally, Task, queue_name};
 
 const MOST_KEYS: usize = 10;
 
+/// A report that displays as text, with what to do next.
 #[derive(Serialize)]
-pub(super) struct Shown<'a> {
-    pub(super) dry_run: bool,
+pub struct WordedReport<'a> {
+    /// Whether it is of a preview.
+    pub dry_run: bool,
+    /// The report.
     #[serde(flatten)]
-    pub(super) report: &'a Report,
+    pub report: &'a RunReport,
+    /// The plan that it reports on.
     #[serde(skip)]
-    pub(super) plan: &'a Plan,
-    /// The QUEUE argument.
+    pub plan: &'a Plan,
+    /// The queue as the user named it, for commands that are suggested.
     #[serde(skip)]
-    pub(super) name: &'a str,
+    pub queue: &'a str,
 }
 
-impl fmt::Display for Shown<'_> {
+impl fmt::Display for WordedReport<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (report, run) = (self.report, self.report.run.as_deref().unwrap_or_default());
         match (report.resumed, self.dry_run) {
@@ -32,8 +35,13 @@ impl fmt::Display for Shown<'_> {
             (false, _) => {}
         }
         write_tally(f, &report.tally, matches!(self.plan.task, Task::Redrive(_)), self.dry_run)?;
-        if let Some(path) = self.plan.export.as_ref().filter(|_| !self.dry_run && report.tally.deleted > 0) {
-            writeln!(f, "What was deleted is in {}.", path.display())?;
+        if self.dry_run {
+            self.write_consequences(f)?
+        } else {
+            self.write_export(f)?
+        }
+        if report.missed_since_preview > 0 {
+            writeln!(f, "Shown before you agreed, but gone, hidden or changed since: {}", report.missed_since_preview)?;
         }
         if report.not_found > 0 {
             writeln!(f, "Not found, so cleared before, expired or hidden: {}", count(report.not_found, "original"))?;
@@ -50,7 +58,43 @@ impl fmt::Display for Shown<'_> {
     }
 }
 
-impl Shown<'_> {
+impl WordedReport<'_> {
+    fn write_consequences(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let RunReport { repairs, tally, kept, .. } = self.report;
+        for sample in repairs {
+            writeln!(f, "Would repair {}\n{}", printable(&sample.id), repair(sample))?;
+        }
+        if !repairs.is_empty() && tally.repaired > repairs.len() as u64 {
+            writeln!(f, "--dry-run --messages shows every repair.")?;
+        }
+        if *kept > 0 {
+            writeln!(f, "Would keep {} on the dead-letter queue.", count(*kept, "original"))?;
+        }
+        if tally.followers > 0 {
+            writeln!(f, "Any other followers in those groups would go too.")?;
+        }
+        Ok(())
+    }
+
+    fn write_export(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let RunReport { tally, exported, ending, kept, .. } = self.report;
+        let meant = tally.deleted + tally.repaired.saturating_sub(*kept);
+        let Some(path) = self.plan.export.as_ref().filter(|_| meant > 0) else { return Ok(()) };
+        if *exported < meant && *ending == Ending::Finished {
+            let file = path.display();
+            return writeln!(
+                f,
+                "{file} holds {exported} of the {meant}: what was saved there before has been taken away."
+            );
+        }
+        writeln!(
+            f,
+            "What was {} is in {}.",
+            if tally.repaired > 0 { "replaced or deleted" } else { "deleted" },
+            path.display()
+        )
+    }
+
     fn next_steps(&self, f: &mut fmt::Formatter<'_>, run: &str) -> fmt::Result {
         let report = self.report;
         match report.ending {
@@ -67,15 +111,18 @@ impl Shown<'_> {
             )?,
             Ending::Interrupted | Ending::Failed => writeln!(f, "Not finished. The same command resumes this run.")?,
         }
-        if matches!(&self.plan.task, Task::Redrive(redrive) if redrive.keep) && report.tally.replayed > 0 {
-            writeln!(f, "The originals are kept. To delete them: backstop dlq clear {} {run}", shell_word(self.name))?;
+        if report.kept > 0 {
+            let which = if report.kept < report.tally.replayed { " of the repaired messages" } else { "" };
+            let export = if report.tally.repaired > 0 { " --export originals.jsonl" } else { "" };
+            let queue = shell_word(self.queue);
+            writeln!(f, "The originals{which} are kept. To delete them: backstop dlq clear {queue} {run}{export}")?;
         }
         writeln!(f, "Journal: backstop dlq audit {run}")
     }
 }
 
-/// `redrive` says which count to give when nothing was done.
-pub(super) fn write_tally(f: &mut fmt::Formatter<'_>, tally: &Tally, redrive: bool, would: bool) -> fmt::Result {
+/// Writes the counts of a run. `redrive` says which to give when nothing was done.
+pub fn write_tally(f: &mut fmt::Formatter<'_>, tally: &Tally, redrive: bool, would: bool) -> fmt::Result {
     let stayed: u64 = tally.stayed.iter().map(|stayed| stayed.count).sum();
     let width = stayed.max(tally.replayed).to_string().len() + 2;
     if redrive {

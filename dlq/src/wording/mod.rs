@@ -1,18 +1,22 @@
-//! How dead letters, and what happens to them, are put into words.
+//! How dead letters, and what happens to them, are put into words for a person.
 
-use backstop_dlq::{Coverage, Fate, Gap, Outcome, Why, queue_name};
+mod repair;
+mod report;
+
 use backstop_engine::text::printable;
 use backstop_engine::{Reason, Timestamp};
 
-use crate::output::count;
+pub use self::repair::repair;
+pub use self::report::{WordedReport, write_tally};
+use crate::{Coverage, Disposition, Fate, Gap, Why, queue_name};
 
 /// `2027-01-02 05:04:12`, in UTC.
-pub(super) fn time(at: Timestamp) -> String {
+pub fn time(at: Timestamp) -> String {
     at.to_string()[..19].replace('T', " ")
 }
 
 /// `text`, made printable, in at most `width` characters.
-pub(super) fn clipped(text: &str, width: usize) -> String {
+pub fn clipped(text: &str, width: usize) -> String {
     let text = printable(text);
     match text.char_indices().nth(width) {
         Some(_) => text.chars().take(width - 1).chain(['…']).collect(),
@@ -21,7 +25,7 @@ pub(super) fn clipped(text: &str, width: usize) -> String {
 }
 
 /// What stands in for the error of a dead letter that has none.
-pub(super) fn or_no_error(error: &str, reason: Option<Reason>) -> String {
+pub fn or_no_error(error: &str, reason: Option<Reason>) -> String {
     match reason {
         _ if !error.is_empty() => error.into(),
         Some(Reason::Follows) => "(not run: it follows a parked message of its group)".into(),
@@ -31,7 +35,7 @@ pub(super) fn or_no_error(error: &str, reason: Option<Reason>) -> String {
 }
 
 /// What a scan missed, in lines, if it missed anything.
-pub(crate) fn gaps(coverage: &Coverage) -> Option<String> {
+pub fn gaps(coverage: &Coverage) -> Option<String> {
     let unseen = count(coverage.unseen, "message");
     let gap = coverage.gap.map(|gap| match gap {
         Gap::FifoGroups => format!(
@@ -44,6 +48,7 @@ pub(crate) fn gaps(coverage: &Coverage) -> Option<String> {
             "Not seen: about {unseen}. Another reader has them hidden, or the queue's count lags. Look again in two minutes."
         ),
         Gap::StillArriving => "More dead letters are arriving, and the newest were not seen.".into(),
+        Gap::Damaged => format!("Not seen: {unseen} with damaged bytes, which must be mended in the queue's file."),
         Gap::Interrupted => format!("Interrupted, with about {unseen} not seen."),
     });
     let hidden = (coverage.left_hidden > 0).then(|| {
@@ -56,7 +61,7 @@ pub(crate) fn gaps(coverage: &Coverage) -> Option<String> {
 }
 
 /// Why messages stay, with the cure where there is one.
-pub(super) fn why(why: Why, detail: &str) -> String {
+pub fn why(why: Why, detail: &str) -> String {
     let (reason, cure) = match why {
         Why::NotChosen => ("the filter does not match", ""),
         Why::Policy => ("the policy leaves it", ""),
@@ -73,20 +78,35 @@ pub(super) fn why(why: Why, detail: &str) -> String {
         Why::DiscardRefused => ("the policy would discard it", "--export FILE allows that"),
         Why::PolicyFault => ("the policy gave no answer", ""),
         Why::Refused => ("the queue would not take it", ""),
+        Why::OnlyOriginal => ("only a repaired body was replayed", "--export FILE saves this one and clears it"),
+        Why::NotPreviewed => ("not shown before you agreed", "run again, or give --yes"),
     };
     let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };
     format!("{reason}{detail}{}{cure}", if cure.is_empty() { "" } else { "; " })
 }
 
 /// One message's fate, on one line.
-pub(super) fn fate(fate: &Fate) -> String {
+pub fn fate(fate: &Fate) -> String {
     let detail = if fate.detail.is_empty() { String::new() } else { format!(" ({})", fate.detail) };
-    let what = match &fate.outcome {
-        Outcome::Replayed { to, repaired, .. } => {
+    let what = match &fate.disposition {
+        Disposition::Replayed { to, repaired, .. } => {
             format!("{}  to {}{detail}", if *repaired { "repair" } else { "replay" }, queue_name(to))
         }
-        Outcome::Deleted => format!("delete{detail}"),
-        Outcome::Stayed { why: reason } => format!("stay    {}", why(*reason, &fate.detail)),
+        Disposition::Deleted => format!("delete{detail}"),
+        Disposition::Stayed { why: reason } => format!("stay    {}", why(*reason, &fate.detail)),
     };
     printable(&format!("{}  {}  {what}", time(fate.at), fate.id)).into_owned()
+}
+
+/// `1 message`, `2 messages`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// `text` as one word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    match !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-./:@=,+".contains(c)) {
+        true => text.to_owned(),
+        false => format!("'{}'", printable(text).replace('\'', r"'\''")),
+    }
 }

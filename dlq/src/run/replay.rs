@@ -7,14 +7,14 @@ use backstop_engine::{Content, Context, Outgoing, State, Timestamp};
 use super::past::fingerprint;
 use crate::{Destination, Letter};
 
-pub(super) struct Trip {
+pub(super) struct Replay {
     pub(super) to: Arc<Destination>,
     pub(super) outgoing: Outgoing,
     /// Its fingerprint, if it goes with no context.
     pub(super) bare: Option<String>,
 }
 
-impl Trip {
+impl Replay {
     /// Says why `to` would refuse it, if it would.
     pub(super) fn new(
         letter: &Letter,
@@ -40,7 +40,7 @@ impl Trip {
         let has_place = content.attributes.len() < to.info.limits.attributes || needs_its_first_id(letter, &to);
         let attached = has_place.then(|| context.attach_to(content, &to.info.limits)).flatten();
         let bare = attached.is_none().then(|| fingerprint(content));
-        // New for each trip, or SQS would drop it; the same if this trip is repeated, so that it does.
+        // New for each replay, or SQS would drop it; the same if this replay is repeated, so that it does.
         let deduplication_id = to.info.fifo.then(|| format!("{run}-{}", letter.delivery.id));
         let content = attached.unwrap_or_else(|| content.clone());
         Ok(Self { to, outgoing: Outgoing { deduplication_id, ..content.into() }, bare })

@@ -1,77 +1,81 @@
-//! One sitting of a run, from its first line in the journal to its last.
+//! One session of a run, from its first line in the journal to its last.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
 use super::carried_over;
-use super::carry::Carrier;
+use super::executor::Executor;
 use super::judge::{Judge, Step};
 use super::keys::Keys;
 use super::pace::Pace;
 use super::past::{Past, Unfinished};
 use super::returns::Returns;
+use super::selection::Shown;
+use crate::custody::Custody;
 use crate::journal::entry::{End, Entry, Start, VERSION};
 use crate::journal::new_run_id;
 use crate::reader::{Reader, lease_after};
-use crate::{DeadLetters, Ending, Error, ExportWriter, Fate, Journals, Plan, Report, Result, Sitting};
+use crate::{DeadLetters, Ending, Error, Fate, Journals, Plan, Result, RunReport, SessionStart};
 
 /// The pause before reading a queue that has run dry again.
 const POLL: Duration = Duration::from_millis(200);
 
-pub(super) struct Work<'a, F> {
+pub(super) struct Session<'a, F> {
     queue: &'a DeadLetters,
     plan: &'a Plan,
     judge: Judge<'a>,
-    carrier: Carrier<'a, F>,
+    executor: Executor<'a, F>,
     pace: Option<Pace>,
     returns: Option<Returns>,
     keys: Option<Keys>,
     /// If this resumes a run: when all that it left hidden is visible again.
     leases_end: Option<Instant>,
+    _queue_lock: Option<File>,
 }
 
-impl<'a, F: FnMut(&Fate)> Work<'a, F> {
+impl<'a, F: FnMut(&Fate)> Session<'a, F> {
     pub(super) async fn begin(
         queue: &'a DeadLetters,
         plan: &'a Plan,
+        shown: Option<Shown>,
         journals: &'a Journals,
         observe: F,
     ) -> Result<Self> {
         let (terms, redrive, now) = (plan.terms(queue), plan.redrive(), queue.now());
         let reader = Reader::exclusive(queue).await?;
+        let queue_lock = redrive.map(|_| journals.lock_queue(&terms)).transpose()?;
         let past = Past::of(journals, &terms.queue)?;
         let earlier = past.unfinished(&terms, now)?;
         let reopened = earlier.as_ref().map(|earlier| journals.reopen(&earlier.audit.run)).transpose()?;
         let run = earlier.as_ref().map_or_else(|| new_run_id(now), |earlier| earlier.audit.run.clone());
         let tally = earlier.as_ref().map(|earlier| carried_over(&earlier.audit.tally)).unwrap_or_default();
         let leases_end = earlier.as_ref().map(|earlier| Instant::now() + longest_lease(earlier));
-        let judge = Judge::new(queue, plan, past, run.clone(), earlier)?;
+        let judge = Judge::new(queue, plan, past, run.clone(), earlier, shown)?;
         let returns = match redrive.and_then(|redrive| redrive.max_returns) {
             Some(share) => Some(Returns::new(queue, share, &tally).await?),
             None => None,
         };
 
-        let open_export = if reopened.is_some() { ExportWriter::resume } else { ExportWriter::create };
-        let export = plan.export.as_deref().map(open_export).transpose()?;
-        let sitting = Sitting { at: now, who: plan.who.clone(), rate: redrive.and_then(|redrive| redrive.rate) };
-        let pace = sitting.rate.map(Pace::new);
+        let custody = Custody::open(plan.export.as_deref(), terms.keep, reopened.is_some())?;
+        let session = SessionStart { at: now, who: plan.who.clone(), rate: redrive.and_then(|redrive| redrive.rate) };
+        let pace = session.rate.map(Pace::new);
         let journal = match reopened {
-            Some(mut journal) => journal.write(&Entry::Resume(sitting)).and_then(|()| journal.sync()).map(|()| journal),
-            None => journals.create(Start { v: VERSION, run, sitting, terms }),
+            Some(mut journal) => journal.write(&Entry::Resume(session)).and_then(|()| journal.sync()).map(|()| journal),
+            None => journals.create(Start { v: VERSION, run, session, terms }),
         }?;
-        let keep = redrive.is_some_and(|redrive| redrive.keep);
-        let carrier = Carrier { queue, reader, journal, export, keep, tally, observe };
+        let executor = Executor { queue, reader, journal, custody, tally, observe };
         let keys = redrive.and_then(|redrive| Keys::new(queue, redrive));
-        Ok(Self { queue, plan, judge, carrier, pace, returns, keys, leases_end })
+        Ok(Self { queue, plan, judge, executor, pace, returns, keys, leases_end, _queue_lock: queue_lock })
     }
 
     /// Does the work, and however that ends, shows again what stays.
-    pub(super) async fn finish(mut self) -> Result<Report> {
+    pub(super) async fn finish(mut self) -> Result<RunReport> {
         let worked = self.work().await;
         let ending = *worked.as_ref().unwrap_or(&Ending::Failed);
-        let Carrier { reader, mut journal, tally, .. } = self.carrier;
+        let Executor { reader, mut journal, custody, tally, .. } = self.executor;
         let coverage = reader.finish(ending != Ending::Finished || self.judge.has_enough()).await;
         let problem = worked.as_ref().err().map(ToString::to_string);
         let end = Entry::End(End { at: self.queue.now(), ending, problem, coverage });
@@ -79,6 +83,10 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
 
         let mut report = self.queue.report(self.plan, &self.judge, ending, tally, coverage);
         report.resumed = self.leases_end.is_some();
+        report.exported = custody.exported();
+        if let Some(shown) = self.judge.shown.filter(|_| ending == Ending::Finished) {
+            report.missed_since_preview = shown.changes.len() as u64;
+        }
         report.journal = Some(journal.path().into());
         report.came_back = report.came_back.max(self.returns.map_or(0, |returns| returns.found));
         report.keys_still_parked = self.keys.map(|keys| keys.parked).unwrap_or_default();
@@ -89,27 +97,27 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
     }
 
     async fn work(&mut self) -> Result<Ending> {
-        while !self.queue.stop.is_requested() {
+        while !self.queue.is_cancelled() {
             if self.judge.has_enough() {
                 return Ok(Ending::Finished);
             }
-            let Some(letters) = self.carrier.reader.next().await? else {
-                if !self.queue.stop.is_requested() && !self.expects_more().await? {
+            let Some(letters) = self.executor.reader.next().await? else {
+                if !self.queue.is_cancelled() && !self.expects_more().await? {
                     return Ok(Ending::Finished);
                 }
                 sleep(POLL).await;
                 continue;
             };
             let mut steps = VecDeque::from(self.judge.judge(letters).await?);
-            while !steps.is_empty() && !self.queue.stop.is_requested() {
+            while !steps.is_empty() && !self.queue.is_cancelled() {
                 if let Some(returns) = &mut self.returns
                     && steps.iter().any(is_replay)
-                    && returns.are_too_many(self.queue, &self.judge, &self.carrier.tally).await?
+                    && returns.are_too_many(self.queue, &self.judge, &self.executor.tally).await?
                 {
                     return Ok(Ending::ComingBack);
                 }
                 let lot = self.next_lot(&mut steps).await;
-                self.carrier.carry(lot, &mut self.judge.groups).await?;
+                self.executor.execute(lot, &mut self.judge.groups).await?;
             }
         }
         Ok(Ending::Interrupted)
@@ -119,7 +127,7 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
     async fn next_lot(&mut self, steps: &mut VecDeque<Step>) -> Vec<Step> {
         let wanted = steps.iter().filter(|step| is_replay(step)).count();
         let admitted = match &mut self.pace {
-            Some(pace) => pace.admit(wanted, &self.queue.stop).await,
+            Some(pace) => pace.admit(wanted, self.queue).await,
             None => wanted,
         };
         let first_refused = (0..steps.len()).filter(|place| is_replay(&steps[*place])).nth(admitted);
@@ -127,11 +135,11 @@ impl<'a, F: FnMut(&Fate)> Work<'a, F> {
     }
 
     async fn expects_more(&mut self) -> Result<bool> {
-        if self.leases_end.is_some_and(|end| Instant::now() < end) && self.carrier.reader.others_remain().await? {
+        if self.leases_end.is_some_and(|end| Instant::now() < end) && self.executor.reader.others_remain().await? {
             return Ok(true);
         }
         Ok(match &mut self.keys {
-            Some(keys) => keys.expect_more(self.queue, &mut self.judge, self.carrier.tally.replayed).await,
+            Some(keys) => keys.expect_more(self.queue, &mut self.judge, self.executor.tally.replayed).await,
             None => false,
         })
     }
@@ -141,9 +149,9 @@ fn is_replay(step: &Step) -> bool {
     matches!(step, Step::Replay(..))
 }
 
-/// How long what an earlier sitting received can still be hidden.
+/// How long what an earlier session received can still be hidden.
 fn longest_lease(earlier: &Unfinished) -> Duration {
     const SLACK: Duration = Duration::from_secs(5);
-    let began = earlier.audit.sittings.last().map_or(earlier.audit.last_at, |sitting| sitting.at);
+    let began = earlier.audit.sessions.last().map_or(earlier.audit.last_at, |session| session.at);
     lease_after(earlier.audit.last_at.since(began)) + SLACK
 }
