@@ -15,6 +15,7 @@ use backstop_engine::{
 };
 use serde::Deserialize;
 
+use crate::aws::Refusal;
 use crate::{Entries, Error, Result};
 
 /// What SQS says about a message, both to `ReceiveMessage` and in a Lambda event.
@@ -140,10 +141,9 @@ pub(super) fn entries<'a>(
     let successful: Vec<_> = successful.collect();
     let entry = |id: String| match failed.iter().find(|failure| failure.id() == id) {
         Some(failure) => {
-            let text =
-                format!("{action} on {queue} failed: {}: {}", failure.code(), failure.message().unwrap_or_default());
-            let lasting = failure.sender_fault() && !failure.code().contains("Throttl");
-            Err(if lasting { Error::Invalid(text) } else { Error::Unavailable(text) })
+            let status = Some(if failure.sender_fault() { 400 } else { 500 });
+            let detail = format!("{}: {}", failure.code(), failure.message().unwrap_or_default());
+            Err(Refusal { status, code: failure.code(), detail }.into_error(action, queue))
         }
         None if successful.contains(&&*id) => Ok(()),
         None => Err(Error::Unavailable(format!("{action} on {queue} gave no answer for the message"))),
