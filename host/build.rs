@@ -12,10 +12,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rustc-env=BACKSTOP_TARGET={target}");
 
     let wasm = fs::read("stock.wasm")?;
-    let native =
-        config::engine(&target).and_then(|engine| engine.precompile_component(&wasm)).unwrap_or_else(|error| {
-            println!("cargo::warning=the stock policy will be compiled at run time on {target}: {error}");
-            Vec::new()
-        });
+    let engine = config::for_target(&target).and_then(|config| wasmtime::Engine::new(&config));
+    let native = engine.and_then(|engine| engine.precompile_component(&wasm)).unwrap_or_else(|error| {
+        println!("cargo::warning=the stock policy will be compiled at run time on {target}: {error}");
+        Vec::new()
+    });
     Ok(fs::write(PathBuf::from(env::var("OUT_DIR")?).join("stock.cwasm"), native)?)
 }

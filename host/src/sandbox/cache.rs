@@ -38,9 +38,14 @@ impl<'a> Entry<'a> {
         std::fs::create_dir_all(self.folder)?;
         // Not a temporary file, whose mode would keep a function's user from reading it.
         let draft = self.path.with_added_extension(format!("{:x}.part", getrandom::u64().unwrap_or_default()));
+        let code = component.serialize()?;
         let mut file = std::fs::File::create_new(&draft)?;
-        file.write_all(&component.serialize()?)?;
-        file.sync_all()?;
-        Ok(std::fs::rename(draft, &self.path)?)
+        let kept =
+            file.write_all(&code).and_then(|()| file.sync_all()).and_then(|()| std::fs::rename(&draft, &self.path));
+        if kept.is_err() {
+            // Half a file would go on filling the folder, which the handler may need.
+            std::fs::remove_file(draft).ok();
+        }
+        Ok(kept?)
     }
 }

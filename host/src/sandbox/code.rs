@@ -18,8 +18,7 @@ const COMPILE_BASE_MB: usize = 64;
 
 static STOCK_NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stock.cwasm"));
 
-static ENGINE: LazyLock<Result<Engine, LoadError>> =
-    LazyLock::new(|| config::engine(env!("BACKSTOP_TARGET")).map_err(LoadError::invalid));
+static ENGINE: LazyLock<Result<Engine, LoadError>> = LazyLock::new(|| engine().map_err(LoadError::invalid));
 
 static STOCK: LazyLock<Result<Code, LoadError>> = LazyLock::new(|| {
     // It fails to load if the application turns on wasmtime features that `build.rs` did not have.
@@ -82,6 +81,13 @@ impl Code {
         }
         Ok(code)
     }
+}
+
+fn engine() -> wasmtime::Result<Engine> {
+    let config = &mut config::for_target(env!("BACKSTOP_TARGET"))?;
+    #[cfg(target_os = "linux")]
+    config.with_custom_code_memory(super::publish::without_membarrier());
+    Engine::new(config)
 }
 
 fn precompiled_stock() -> Result<Component, LoadError> {

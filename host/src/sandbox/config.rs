@@ -1,9 +1,9 @@
 //! The compiler's settings. `build.rs` shares this file, since precompiled code loads only under the same ones.
 
-use wasmtime::{Config, Engine};
+use wasmtime::Config;
 
-/// An engine for `target`. Naming it keeps the code to features that every such CPU has.
-pub(crate) fn engine(target: &str) -> wasmtime::Result<Engine> {
+/// The settings for `target`. Naming it keeps the code to features that every such CPU has.
+pub(crate) fn for_target(target: &str) -> wasmtime::Result<Config> {
     let mut config = Config::new();
     config
         .target(target)?
@@ -12,9 +12,11 @@ pub(crate) fn engine(target: &str) -> wasmtime::Result<Engine> {
         .epoch_interruption(true)
         // Well inside the 2 MiB stack of a thread.
         .max_wasm_stack(512 << 10)
+        // Copy-on-write needs memfd_create, which Lambda may refuse.
+        .memory_init_cow(false)
         // These serve only backtraces and debuggers, and cost load time and memory.
         .wasm_backtrace_max_frames(None)
         .generate_address_map(false)
         .debug_symbols(false);
-    Engine::new(&config)
+    Ok(config)
 }

@@ -7,6 +7,8 @@ mod contract;
 mod instance;
 mod interrupt;
 mod limits;
+#[cfg(target_os = "linux")]
+mod publish;
 
 pub(crate) use code::Code;
 pub use contract::millis;
