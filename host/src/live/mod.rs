@@ -1,9 +1,11 @@
 //! The policy of a running consumer, which follows its file or object.
 
 mod batch;
+mod fetch;
 mod settings;
 mod shadow;
 mod slot;
+mod status;
 mod timed;
 mod watcher;
 
@@ -17,7 +19,8 @@ pub use settings::{Settings, Source};
 use crate::LoadError;
 use batch::Batch;
 use shadow::Shadow;
-use slot::{Role, Slot};
+use slot::Slot;
+use status::Role;
 
 /// The policy in force, swapped when its file or S3 object changes. Clones share it.
 ///

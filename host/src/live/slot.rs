@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;
 
+use super::status::{Role, Status};
 use super::watcher::Watcher;
 use super::{News, Settings, Source};
 use crate::{LoadError, Policy};
@@ -17,35 +18,6 @@ use crate::{LoadError, Policy};
 const RETRY: Duration = Duration::from_secs(2);
 /// How long one batch waits for a check when the policy that it has may be out of date.
 const STALE_WAIT: Duration = Duration::from_millis(500);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    Live,
-    Fallback,
-    Shadow,
-}
-
-impl Role {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Live => "live",
-            Self::Fallback => "fallback",
-            Self::Shadow => "shadow",
-        }
-    }
-}
-
-/// What the watcher has found.
-#[derive(Clone, Default)]
-pub(super) struct Status {
-    pub(super) policy: Option<Policy>,
-    /// Why what the source holds now is not in force.
-    pub(super) error: Option<LoadError>,
-    /// The number of the last request that has been seen through.
-    pub(super) answered: u64,
-    /// When the last fetch to be seen through began.
-    pub(super) checked_at: Timestamp,
-}
 
 /// Checks are driven by batches, not by a timer, because Lambda freezes between invocations.
 pub(super) struct Slot {

@@ -2,23 +2,18 @@
 
 use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
 use backstop_engine::Timestamp;
 use backstop_queue::{Aws, Error};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::{sleep, timeout};
 
-use super::slot::{Role, Status};
+use super::fetch::despite_freezes;
+use super::status::{Role, Status};
 use super::{News, Settings, Source};
 use crate::release::last_published;
 use crate::store::{Object, Store};
 use crate::{LoadError, Location, Policy, PublicKey};
-
-const FETCH_TIMEOUT: Duration = Duration::from_secs(15);
-/// A fetch that has outlived its timeout by the wall clock was frozen, and its connection may be dead.
-const FROZEN_AFTER: Duration = Duration::from_secs(18);
 
 type Loading = JoinHandle<Result<Policy, LoadError>>;
 
@@ -97,7 +92,8 @@ impl Watcher {
             self.loading.get_or_insert_with(|| spawn_blocking(Policy::stock));
             return (self.settings.clock.now(), Ok(()));
         };
-        let (began, fetched) = self.fetch(location).await;
+        let fetch = || self.store.get_if_changed(location, self.tag.as_deref());
+        let (began, fetched) = despite_freezes(&self.settings.clock, location, fetch).await;
         // Once something has been there, its absence is a fault like any other.
         let unpublished = matches!(fetched, Err(LoadError::Store(Error::NotFound(_)))) && self.tag.is_none();
         if unpublished && self.settings.optional && self.role == Role::Live {
@@ -123,33 +119,13 @@ impl Watcher {
         if self.role != Role::Live || self.status.borrow().policy.is_some() {
             return None;
         }
-        let wasm = timeout(FETCH_TIMEOUT, last_published(&self.store, location)).await.ok()??;
+        let unread = || LoadError::Store(Error::Unavailable("no release could be read".into()));
+        let fetch = || async { last_published(&self.store, location).await.ok_or_else(unread) };
+        let wasm = despite_freezes(&self.settings.clock, location, fetch).await.1.ok()?;
         let settings = self.settings.clone();
         let policy = spawn_blocking(move || admit(&wasm, &settings, Role::Live)).await.ok()?.ok()?;
         self.status.send_modify(|status| status.policy = Some(policy));
         Some(())
-    }
-
-    async fn fetch(&self, location: &Location) -> (Timestamp, Result<Option<Object>, LoadError>) {
-        let clock = &self.settings.clock;
-        loop {
-            let began = clock.now();
-            let was_frozen = || clock.now().since(began) > FROZEN_AFTER;
-            let thaw = async {
-                while !was_frozen() {
-                    sleep(Duration::from_millis(20)).await;
-                }
-            };
-            tokio::select! {
-                () = thaw => {}
-                fetched = timeout(FETCH_TIMEOUT, self.store.get_if_changed(location, self.tag.as_deref())) => {
-                    let late = |_| Error::Unavailable(format!("{location} gave no answer in {FETCH_TIMEOUT:?}"));
-                    if !was_frozen() {
-                        return (began, fetched.map_err(late).unwrap_or_else(|error| Err(error.into())));
-                    }
-                }
-            }
-        }
     }
 
     /// Puts a new policy in force, or says why not. A lasting fault is logged once and counted at every check.

@@ -96,12 +96,12 @@ impl<'a> From<&'a Option<String>> for Expected<'a> {
 /// Reads and writes locations. It makes an S3 client only if one of them needs it.
 pub(crate) struct Store {
     aws: Aws,
-    client: OnceCell<aws_sdk_s3::Client>,
+    clients: OnceCell<s3::Clients>,
 }
 
 impl Store {
     pub(crate) fn new(aws: Aws) -> Self {
-        Self { aws, client: OnceCell::new() }
+        Self { aws, clients: OnceCell::new() }
     }
 
     pub(crate) async fn get(&self, location: &Location) -> Result<Object, LoadError> {
@@ -117,7 +117,7 @@ impl Store {
     ) -> Result<Option<Object>, LoadError> {
         match location {
             Location::File(path) => Ok(Some(disk::get(path)?).filter(|object| Some(&*object.tag) != known)),
-            Location::S3 { bucket, key } => s3::get(self.client().await, bucket, key, known).await,
+            Location::S3 { bucket, key } => s3::get(self.clients().await, bucket, key, known).await,
         }
     }
 
@@ -125,7 +125,7 @@ impl Store {
     pub(crate) async fn tag(&self, location: &Location) -> backstop_queue::Result<Option<String>> {
         match location {
             Location::File(path) => disk::tag(path),
-            Location::S3 { bucket, key } => s3::tag(self.client().await, bucket, key).await,
+            Location::S3 { bucket, key } => s3::tag(self.clients().await, bucket, key).await,
         }
     }
 
@@ -138,11 +138,11 @@ impl Store {
     ) -> backstop_queue::Result<bool> {
         match location {
             Location::File(path) => disk::put(path, bytes, expected),
-            Location::S3 { bucket, key } => s3::put(self.client().await, bucket, key, bytes, expected).await,
+            Location::S3 { bucket, key } => s3::put(self.clients().await, bucket, key, bytes, expected).await,
         }
     }
 
-    async fn client(&self) -> &aws_sdk_s3::Client {
-        self.client.get_or_init(|| s3::client(&self.aws)).await
+    async fn clients(&self) -> &s3::Clients {
+        self.clients.get_or_init(|| s3::Clients::new(&self.aws)).await
     }
 }

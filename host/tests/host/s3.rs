@@ -13,6 +13,8 @@ use parking_lot::Mutex;
 
 use crate::support::{Hands, ask, at, ledger, rule_in_force};
 
+const FAR_REGION: &str = "eu-west-1";
+
 #[derive(Clone)]
 enum Answer {
     Object(&'static str, Vec<u8>),
@@ -20,6 +22,8 @@ enum Answer {
     Hang,
     HalfOf(Vec<u8>),
     Gigabyte,
+    /// The object, but only for a request that is signed for [`FAR_REGION`].
+    Far(Vec<u8>),
 }
 
 /// Serves one object, and keeps the status of each reply: 0 for none.
@@ -54,14 +58,20 @@ impl Bucket {
             Answer::Status(status) => (status, "", 0, Vec::new()),
             Answer::HalfOf(bytes) => (200, "whole", bytes.len(), bytes[..bytes.len() / 2].to_vec()),
             Answer::Gigabyte => (200, "huge", 1 << 30, Vec::new()),
+            Answer::Far(bytes) if head.concat().contains(&format!("/{FAR_REGION}/s3/")) => {
+                (200, "far", bytes.len(), bytes)
+            }
+            Answer::Far(_) => (301, "", 0, Vec::new()),
             Answer::Hang => (0, "", 0, Vec::new()),
         };
         self.replies.lock().push(status);
         if status == 0 {
             return Some(stream);
         }
-        let head =
-            format!("HTTP/1.1 {status} -\r\netag: {tag}\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n");
+        let region = if status == 301 { FAR_REGION } else { "us-east-1" };
+        let head = format!(
+            "HTTP/1.1 {status} -\r\nx-amz-bucket-region: {region}\r\netag: {tag}\r\ncontent-length: {length}\r\nconnection: close\r\n\r\n"
+        );
         stream.write_all(&[head.as_bytes(), &body].concat()).ok();
         None
     }
@@ -122,6 +132,16 @@ async fn trouble_in_the_store_leaves_the_last_good_policy_in_force() {
     bucket.set(Answer::Object("whole", ledger(2, "permanent")));
     policy.check().await.unwrap();
     assert_eq!(rule_in_force(&policy).await, "v2");
+}
+
+#[tokio::test]
+async fn a_bucket_in_another_region_is_followed_and_remembered() {
+    let bucket = Bucket::start(Answer::Far(ledger(1, "permanent")));
+    let policy = bucket.consumer(Hands::default().settings(Source::Stock));
+    policy.check().await.unwrap();
+    policy.check().await.unwrap();
+    assert_eq!(rule_in_force(&policy).await, "v1");
+    assert_eq!(*bucket.replies.lock(), [301, 200, 200]);
 }
 
 #[tokio::test]
