@@ -41,13 +41,21 @@ jobs:
 
   command:
     runs-on: ${{ matrix.runner }}
+    # The command needs a glibc as new as the one that it was built with, so Linux builds on an older one.
+    container: ${{ matrix.image }}
     strategy:
       matrix:
         include:
-          - {runner: ubuntu-22.04, platform: linux-x86_64}
-          - {runner: ubuntu-22.04-arm, platform: linux-arm64}
+          - {runner: ubuntu-24.04, image: "ubuntu:22.04", platform: linux-x86_64}
+          - {runner: ubuntu-24.04-arm, image: "ubuntu:22.04", platform: linux-arm64}
           - {runner: macos-15, platform: macos-arm64}
     steps:
+      - name: Install the toolchain that the runners have and the image lacks
+        if: matrix.image
+        run: |
+          apt-get update && apt-get install --yes build-essential cmake curl git python3
+          curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs | sh -s -- -y --profile minimal
+          echo "$HOME/.cargo/bin" >>"$GITHUB_PATH"
       - uses: actions/checkout@v4
       - run: rustup update stable
       - run: cargo build --release --locked --package backstop-cli
