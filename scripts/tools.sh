@@ -34,6 +34,42 @@ conda_tools() {
   fi
 }
 
+# Each of these puts conda-forge's build of a toolchain on PATH, unless a recent one is there already.
+node_tools() {
+  if ! command -v npm >/dev/null || [ "$(node -p 'parseInt(process.versions.node)')" -lt 20 ]; then
+    conda_tools "$tools/node" "install Node.js 20 or later, or micromamba" nodejs=22
+    PATH=$tools/node/bin:$PATH
+  fi
+}
+
+java_tools() {
+  if ! command -v mvn >/dev/null || ! javac --release 17 --version >/dev/null 2>&1; then
+    conda_tools "$tools/java" "install Maven and a JDK of version 17 or later, or micromamba" openjdk=21 maven
+    export JAVA_HOME=$tools/java/lib/jvm
+    PATH=$JAVA_HOME/bin:$tools/java/bin:$PATH
+  fi
+}
+
+go_tools() {
+  if ! go -C examples/go list -m >/dev/null 2>&1; then
+    conda_tools "$tools/go" "install Go 1.26 or later, or micromamba" 'go-nocgo>=1.26'
+    unset GOROOT
+    PATH=$tools/go/bin:$PATH
+  fi
+  export CGO_ENABLED=0
+}
+
+# java_libraries FOLDER: puts the jars of the Java example there, with AWS's runtime client.
+java_libraries() {
+  if ! cmp -s examples/java/pom.xml "$1/installed"; then
+    echo "Installing the libraries of examples/java" >&2
+    rm -f "$1"/*.jar
+    mvn --quiet --batch-mode --file examples/java/pom.xml -DoutputDirectory="$1" \
+      org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2
+    cp examples/java/pom.xml "$1/installed"
+  fi
+}
+
 # Exports BACKSTOP_WASM_CARGO: a cargo that has the wasm32 target, with its rustc beside it.
 wasm_cargo() {
   local target=wasm32-unknown-unknown
