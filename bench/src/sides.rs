@@ -62,7 +62,7 @@ impl Side {
     }
 
     pub(crate) fn start(self, bench: &Bench, stage: &Stage) -> Function {
-        Function::start(&mut self.command(bench, stage, None))
+        Function::start_unconfined(&mut self.command(bench, stage, None))
     }
 }
 

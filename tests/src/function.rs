@@ -10,10 +10,13 @@ use backstop_engine::Delivery;
 use backstop_sim::Sqs;
 use bytes::Bytes;
 use hyper::HeaderMap;
+use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
+#[cfg(target_os = "linux")]
+use crate::confine::spawn_confined;
 use crate::process::Process;
 use crate::runtime_api::{Event, Progress, RuntimeApi};
 use crate::server::{Request, Server};
@@ -89,6 +92,9 @@ pub struct Function {
     events: UnboundedSender<Event>,
     started_at: Instant,
     invoked: AtomicU64,
+    freezes: bool,
+    /// How many invocations are under way.
+    running: Mutex<usize>,
     logs_read: Mutex<u64>,
     _server: Server,
 }
@@ -98,7 +104,19 @@ impl Function {
     pub const NAME: &str = "consumer";
 
     /// Starts a [`command`](crate::command), adding those of Lambda's variables that it does not set.
+    ///
+    /// Its sandbox is as harsh as Lambda's may be. `prctl`, `setpgid`, `setsid`, `memfd_create` and `membarrier`
+    /// fail with EPERM, only the temporary folder can be written, and every process is frozen between invocations.
     pub fn start(command: &mut Command) -> Self {
+        Self::launch(command, spawn_confined, true)
+    }
+
+    /// [`start`](Self::start) with no sandbox and no freezing, whose cost a benchmark would count as the function's.
+    pub fn start_unconfined(command: &mut Command) -> Self {
+        Self::launch(command, Process::spawn, false)
+    }
+
+    fn launch(command: &mut Command, spawn: fn(&mut Command) -> Process, freezes: bool) -> Self {
         let given = |command: &Command, name: &str| {
             command.get_envs().find(|(key, _)| *key == name).and_then(|(_, value)| Some(value?.to_str()?.to_owned()))
         };
@@ -128,8 +146,18 @@ impl Function {
         });
         command.env("AWS_LAMBDA_RUNTIME_API", server.address.to_string());
         let started_at = Instant::now();
-        let process = Process::spawn(command).into();
-        Self { process, api, events, started_at, invoked: 0.into(), logs_read: 0.into(), _server: server }
+        let process = spawn(command).into();
+        Self {
+            process,
+            api,
+            events,
+            started_at,
+            invoked: 0.into(),
+            freezes,
+            running: 0.into(),
+            logs_read: 0.into(),
+            _server: server,
+        }
     }
 
     /// Hands over an event, and blocks until the runtime has replied and asked for the next, or has failed to.
@@ -148,10 +176,12 @@ impl Function {
         let id = format!("10000000-0000-4000-8000-{:012}", self.invoked.fetch_add(1, Ordering::Relaxed));
         let headers = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         let event = Event { id: id.clone(), payload: payload.into(), timeout, headers };
+        self.begin_invocation();
         self.events.send(event).expect("the server is running");
 
         let (progress, failure) = self.wait_for(&id, timeout);
         let now = Instant::now();
+        self.end_invocation();
         let (reply, headers, replied_at) = match (progress.reply, failure) {
             (Some((request, at)), _) => {
                 let kind = if request.uri().path().ends_with("/error") { Reply::Error } else { Reply::Response };
@@ -170,6 +200,27 @@ impl Function {
             elapsed: replied_at - handed_at,
             billed: progress.idle_at.unwrap_or(now) - handed_at,
             since_start: replied_at - self.started_at,
+        }
+    }
+
+    fn begin_invocation(&self) {
+        let mut running = self.running.lock();
+        *running += 1;
+        self.thaw();
+    }
+
+    fn end_invocation(&self) {
+        let mut running = self.running.lock();
+        *running -= 1;
+        if self.freezes && *running == 0 {
+            self.process.lock().signal_all(Signal::SIGSTOP);
+        }
+    }
+
+    /// Lets it run until the next invocation ends, as Lambda does before it shuts an instance down.
+    pub fn thaw(&self) {
+        if self.freezes {
+            self.process.lock().signal_all(Signal::SIGCONT);
         }
     }
 
@@ -226,4 +277,9 @@ impl Function {
     pub fn kill(&self) {
         self.process.lock().kill();
     }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn spawn_confined(_: &mut Command) -> Process {
+    panic!("the tests' Lambda needs Linux")
 }

@@ -3,16 +3,20 @@
 //! They listen on loopback and run on threads of their own, so a test may block.
 
 mod commands;
+#[cfg(target_os = "linux")]
+mod confine;
 mod event;
 mod front;
 mod function;
 mod ministack;
 mod no_route;
 mod process;
+mod proxy;
 mod runtime_api;
 mod runtimes;
 mod server;
 mod skipping_clock;
+mod tls;
 mod wait;
 
 pub use commands::{aws_config, backstop, binary, command, example, no_aws, repository};
@@ -21,6 +25,8 @@ pub use front::{Front, Mapping};
 pub use function::{Function, Outcome, Reply};
 pub use ministack::{Ministack, Queues};
 pub use no_route::NoRoute;
+pub use proxy::Proxy;
 pub use runtimes::{Language, peers};
 pub use skipping_clock::{Activity, Dial, SkippingClock};
+pub use tls::Tls;
 pub use wait::{eventually, wait_until};

@@ -40,10 +40,18 @@ impl Process {
         bytes
     }
 
+    /// Sends `signal` to it and to all that it has started.
+    pub(crate) fn signal_all(&self, signal: Signal) {
+        if !self.killed {
+            // Fails only if they have all gone.
+            let _ = killpg(Pid::from_raw(self.id() as i32), signal);
+        }
+    }
+
     pub(crate) fn kill(&mut self) {
+        self.signal_all(Signal::SIGKILL);
         if !std::mem::replace(&mut self.killed, true) {
-            // Both fail only if it has already gone.
-            let _ = killpg(Pid::from_raw(self.id() as i32), Signal::SIGKILL);
+            // Fails only if it has already gone.
             let _ = self.child.wait();
         }
     }

@@ -27,7 +27,9 @@ pub(crate) struct Event {
 pub(crate) struct Progress {
     pub(crate) handed_at: Option<Instant>,
     pub(crate) reply: Option<(Request, Instant)>,
-    /// When the runtime asked for more, which is when Lambda stops billing.
+    /// A runtime that streams may ask for more just before the end of its reply arrives.
+    asked_for_more: bool,
+    /// When the runtime had replied and asked for more, which is when Lambda stops billing.
     pub(crate) idle_at: Option<Instant>,
 }
 
@@ -61,9 +63,9 @@ impl RuntimeApi {
     }
 
     async fn next(&self) -> Response {
-        for progress in self.invocations.lock().open.values_mut().filter(|progress| progress.reply.is_some()) {
-            progress.idle_at.get_or_insert_with(Instant::now);
-            self.changed.notify_all();
+        for progress in self.invocations.lock().open.values_mut().filter(|progress| progress.handed_at.is_some()) {
+            progress.asked_for_more = true;
+            self.note_if_idle(progress);
         }
         let Some(event) = self.events.lock().await.recv().await else { return refused(500, "ShuttingDown") };
         let deadline = Clock::default().now() + event.timeout;
@@ -84,9 +86,19 @@ impl RuntimeApi {
         response
     }
 
+    fn note_if_idle(&self, progress: &mut Progress) {
+        if progress.asked_for_more && progress.reply.is_some() {
+            progress.idle_at.get_or_insert_with(Instant::now);
+            self.changed.notify_all();
+        }
+    }
+
     fn reply(&self, id: &str, request: Request) -> Response {
         match self.invocations.lock().open.get_mut(id) {
-            Some(progress) if progress.reply.is_none() => progress.reply = Some((request, Instant::now())),
+            Some(progress) if progress.reply.is_none() => {
+                progress.reply = Some((request, Instant::now()));
+                self.note_if_idle(progress);
+            }
             Some(_) => return refused(403, "InvalidStateTransition"),
             None => return refused(400, "InvalidRequestID"),
         }

@@ -13,17 +13,21 @@ pub fn peers() -> PathBuf {
     folder
 }
 
-/// A language with a managed runtime.
+/// A language for which AWS publishes a runtime client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     /// With awslambdaric.
     Python,
     /// With aws-lambda-ric.
     Node,
+    /// With aws-lambda-java-runtime-interface-client.
+    Java,
+    /// With aws-lambda-go, which is linked into the handler.
+    Go,
 }
 
 impl Language {
-    /// Both.
+    /// Those in which all of the tests' handlers are written.
     pub const ALL: [Self; 2] = [Self::Python, Self::Node];
 
     /// The name of its folders.
@@ -31,15 +35,29 @@ impl Language {
         match self {
             Self::Python => "python",
             Self::Node => "node",
+            Self::Java => "java",
+            Self::Go => "go",
         }
     }
 
-    /// The command line of its runtime client. Node's finds the handler in `_HANDLER`.
+    /// The folder and the name of its handler in examples/, built if it must be.
+    pub fn example(self, peers: &Path) -> (PathBuf, &'static str) {
+        match self {
+            Self::Python | Self::Node => (repository().join("examples").join(self.folder()), "app.handler"),
+            Self::Java => (peers.join("java/classes"), "example.App::handleRequest"),
+            Self::Go => (peers.join("go"), "orders"),
+        }
+    }
+
+    /// The command line of its runtime client, to be run in the handler's folder.
+    /// Node's finds the handler in `_HANDLER`.
     pub fn runtime(self, peers: &Path, handler: &str) -> Vec<OsString> {
         let peer = |path: &str| peers.join(path).into_os_string();
         match self {
             Self::Python => vec![peer("venv/bin/python"), "-m".into(), "awslambdaric".into(), handler.into()],
             Self::Node => vec![peer("node22/bin/node"), peer("node/node_modules/aws-lambda-ric/index.mjs")],
+            Self::Java => java_runtime(peers, handler),
+            Self::Go => vec![format!("./{handler}").into()],
         }
     }
 
@@ -50,4 +68,22 @@ impl Language {
         command.args(&line[1..]).current_dir(root).env("LAMBDA_TASK_ROOT", root).env("_HANDLER", handler);
         command
     }
+}
+
+fn java_runtime(peers: &Path, handler: &str) -> Vec<OsString> {
+    const CLIENT: &str = "com.amazonaws.services.lambda.runtime.api.client";
+    let java = peers.join("java").display().to_string();
+    let architecture = std::env::consts::ARCH.replace("aarch64", "aarch_64");
+    let line = [
+        format!("{java}/java"),
+        // As on Lambda, where these shorten the start.
+        "-XX:+UseSerialGC".into(),
+        "-XX:TieredStopAtLevel=1".into(),
+        // Left to itself, every client unpacks this library to one and the same path.
+        format!("-D{CLIENT}.runtimeapi.NativeClient.JNI={java}/jni/libaws-lambda-jni.linux-{architecture}.so"),
+        format!("--class-path=.:{java}/lib/*"),
+        format!("{CLIENT}.AWSLambda"),
+        handler.into(),
+    ];
+    line.map(Into::into).into()
 }

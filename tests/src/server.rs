@@ -1,4 +1,4 @@
-//! An HTTP server on a free loopback port.
+//! A server on a free loopback port.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::LazyLock;
@@ -10,12 +10,15 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Runtime;
 use tokio::task::{JoinHandle, JoinSet};
 
 pub(crate) type Request = hyper::Request<Bytes>;
 pub(crate) type Response = hyper::Response<Full<Bytes>>;
+
+/// Runtime clients send an error header of up to 1 MiB.
+const MAX_HEAD_BYTES: usize = 2 << 20;
 
 pub(crate) static THREADS: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("threads for the servers"));
 
@@ -30,9 +33,6 @@ impl Server {
     where
         F: Future<Output = Response> + Send,
     {
-        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
-        listener.set_nonblocking(true).expect("a non-blocking socket");
-        let address = listener.local_addr().expect("the port");
         let service = service_fn(move |request: hyper::Request<Incoming>| {
             let answer = answer.clone();
             async move {
@@ -41,6 +41,22 @@ impl Server {
                 Ok::<_, hyper::Error>(answer(request).await)
             }
         });
+        Self::accept(move |stream| {
+            let mut http = http1::Builder::new();
+            http.title_case_headers(true).max_buf_size(MAX_HEAD_BYTES).max_header_size(MAX_HEAD_BYTES);
+            let served = http.serve_connection(TokioIo::new(stream), service.clone());
+            async { Ok(served.await?) }
+        })
+    }
+
+    /// Hands each connection to `serve`. If that fails, the connection closes.
+    pub(crate) fn accept<F>(serve: impl Fn(TcpStream) -> F + Send + 'static) -> Self
+    where
+        F: Future<Output = anyhow::Result<()>> + Send + 'static,
+    {
+        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free port");
+        listener.set_nonblocking(true).expect("a non-blocking socket");
+        let address = listener.local_addr().expect("the port");
         let task = THREADS.spawn(async move {
             let listener = TcpListener::from_std(listener).expect("a tokio socket");
             let mut connections = JoinSet::new();
@@ -48,11 +64,7 @@ impl Server {
                 while connections.try_join_next().is_some() {}
                 // Fails only if the peer has already gone.
                 let _ = stream.set_nodelay(true);
-                let mut http = http1::Builder::new();
-                // Lambda takes an error header of up to 1 MiB.
-                http.max_buf_size(2 << 20);
-                connections
-                    .spawn(http.title_case_headers(true).serve_connection(TokioIo::new(stream), service.clone()));
+                connections.spawn(serve(stream));
             }
         });
         Self { address, task }

@@ -49,7 +49,7 @@ fn finish(bench: &Bench, side: Side, shape: Shape) -> Result<[String; 6]> {
         sqs.put(queue, message)?;
     }
 
-    let function = Function::start(side.command(bench, &stage, None).env("SCRIPTED_LOG", &calls));
+    let function = Function::start_unconfined(side.command(bench, &stage, None).env("SCRIPTED_LOG", &calls));
     let (mut invocations, mut polls, mut billed) = (0, 0, Duration::ZERO);
     while let Some(wait) = sqs.ready_in(queue) {
         sqs.skip(wait);

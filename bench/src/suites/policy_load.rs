@@ -60,7 +60,7 @@ fn load(bench: &Bench, label: &str, policy: &Path, cache: Option<&Path>) -> Resu
     let stage = Stage::new(false);
     let mut command = Side::Backstop.command(bench, &stage, None);
     command.env("BACKSTOP_POLICY", policy).env("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1024");
-    let function = Function::start(command.envs(cache.map(|folder| (CACHE, folder))));
+    let function = Function::start_unconfined(command.envs(cache.map(|folder| (CACHE, folder))));
     let invoke = |shape: Shape| -> Outcome {
         function.invoke(sqs_event(&stage.queue, &stage.batch(shape.messages())).to_string(), TIMEOUT)
     };

@@ -38,7 +38,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 fn start(bench: &Bench, side: Side, stage: &Stage, mode: Option<&str>) -> Function {
     let wrapper = mode.map(|_| binary("backstop-wrap"));
     let mut command = side.command(bench, stage, wrapper.as_deref());
-    Function::start(command.env("BACKSTOP_MODE", mode.unwrap_or_default()))
+    Function::start_unconfined(command.env("BACKSTOP_MODE", mode.unwrap_or_default()))
 }
 
 /// Times a start and a first batch of one, and weighs the processes before and after a failure.

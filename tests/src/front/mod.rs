@@ -24,7 +24,7 @@ use quota::Quota;
 pub struct Front {
     service: Arc<Service>,
     endpoint: String,
-    _server: Server,
+    pub(crate) server: Server,
 }
 
 #[derive(Default)]
@@ -63,7 +63,7 @@ impl Front {
             let service = served.clone();
             async move { service.answer(request).await }
         });
-        Self { service, endpoint: format!("http://{}", server.address), _server: server }
+        Self { service, endpoint: format!("http://{}", server.address), server }
     }
 
     /// The model.

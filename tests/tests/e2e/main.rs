@@ -9,5 +9,6 @@ mod harness;
 mod leaks;
 mod policies;
 mod policy_build;
+mod sandbox;
 mod simulated;
 mod wrapper;

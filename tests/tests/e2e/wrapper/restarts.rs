@@ -146,6 +146,7 @@ fn the_runtime_does_not_outlive_the_wrapper() {
         let scene = Scene::standard();
         let function = Function::start(&mut scene.unruly(language));
         let runtime = pid(&lines_with(&function.invoke("{}", TIMEOUT), "pid")[0]["pid"]);
+        function.thaw();
         kill(Pid::from_raw(function.pid() as i32), signal).unwrap();
         wait_for_death(runtime);
         let Reply::Exited(status) = function.invoke("{}", TIMEOUT).reply else { panic!("the wrapper is running") };
