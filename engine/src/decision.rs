@@ -25,6 +25,8 @@ spelled! {
         Store = "store",
         /// The invocation ran out of time.
         Deadline = "deadline",
+        /// Its call went wrong, and it could not be run alone to learn whose fault that was.
+        Doubt = "doubt",
     }
 }
 

@@ -68,6 +68,17 @@ pub enum Action {
     Discard,
 }
 
+impl Action {
+    /// The wait that follows this attempt, before jitter. A quick retry that cannot be made backs off instead.
+    pub fn wait(self, attempts: u32) -> Duration {
+        match self {
+            Self::RetryNow => crate::wait::backoff(Duration::from_secs(2), attempts),
+            Self::RetryAfter(delay) => delay,
+            Self::Park | Self::Discard => Duration::ZERO,
+        }
+    }
+}
+
 /// A policy's answer to a failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -79,8 +90,15 @@ pub struct Verdict {
     pub rule: String,
     /// Whether the failure counts toward the breaker and the park budget.
     pub sign_of_outage: bool,
-    /// How many attempts the rule allows, for reports.
+    /// How many attempts the rule allows. A FIFO message with too few receives for them waits longer.
     pub attempt_limit: Option<u32>,
+}
+
+impl Verdict {
+    /// Whether a stock rule gave it, so that no choice of the user's lies behind it.
+    pub(crate) fn is_stock(&self) -> bool {
+        self.rule.starts_with("stock/")
+    }
 }
 
 /// The outcome of asking a policy.

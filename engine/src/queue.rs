@@ -111,6 +111,26 @@ impl QueueInfo {
     }
 }
 
+impl QueueInfo {
+    /// How many deliveries a message gets before the queue itself dead-letters it, if it ever does.
+    pub fn max_receives(&self) -> Option<u32> {
+        self.redrive.as_ref().map(|redrive| redrive.max_receives)
+    }
+
+    /// How many more waits a message is sure of, from its receives and, off FIFO, from copies.
+    pub fn waits_left(&self, receive_count: u32, hops: u32) -> Option<u32> {
+        let max_receives = self.max_receives()?;
+        let copies = if self.fifo { 0 } else { self.limits.hops.saturating_sub(hops) };
+        // A copy may spend its first receive on coming early.
+        Some(max_receives.saturating_sub(receive_count) + copies * max_receives.saturating_sub(1))
+    }
+
+    /// The time from a failing message's first receive to its last, without Backstop.
+    pub(crate) fn patience(&self) -> Duration {
+        self.visibility.saturating_mul(self.max_receives().unwrap_or(0).saturating_sub(1))
+    }
+}
+
 /// Where a queue moves messages that are received too often.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RedrivePolicy {

@@ -6,6 +6,8 @@ use std::time::Duration;
 use crate::failure::spelled;
 use crate::{SettingError, Vars};
 
+const USUAL_MAX_ATTEMPTS: u32 = 100;
+
 spelled! {
     /// What happens to a FIFO group when one of its messages must be parked.
     #[derive(Default)]
@@ -73,6 +75,8 @@ pub struct Settings {
     pub consumer_version: String,
     /// Whether logs may hold bodies and unmasked error text.
     pub log_bodies: bool,
+    /// Whether decisions are only logged, and not carried out.
+    pub observing: bool,
     /// The outage guard.
     pub guard: GuardSettings,
 }
@@ -107,7 +111,7 @@ impl Default for Settings {
             concurrency: 10,
             handler_timeout: None,
             quick_retries: 2,
-            max_attempts: 100,
+            max_attempts: USUAL_MAX_ATTEMPTS,
             max_age: None,
             max_delay: Duration::from_hours(12),
             jitter: 0.2,
@@ -118,6 +122,7 @@ impl Default for Settings {
             idempotency_window: Duration::from_hours(30 * 24),
             consumer_version: String::new(),
             log_bodies: false,
+            observing: false,
             guard: GuardSettings {
                 enabled: true,
                 samples: 20,
@@ -157,6 +162,7 @@ impl Settings {
             idempotency_window: vars.duration("BACKSTOP_IDEMPOTENCY_WINDOW")?.unwrap_or(self.idempotency_window),
             consumer_version: vars.text("BACKSTOP_CONSUMER_VERSION").map_or(self.consumer_version, Into::into),
             log_bodies: vars.switch("BACKSTOP_LOG_BODIES")?.unwrap_or(self.log_bodies),
+            observing: self.observing,
             guard: GuardSettings {
                 enabled: vars.switch("BACKSTOP_GUARD")?.unwrap_or(guard.enabled),
                 samples: vars.number("BACKSTOP_BREAKER_SAMPLES", 1..=100_000)?.unwrap_or(guard.samples),
@@ -171,6 +177,14 @@ impl Settings {
                 park_refill: vars.duration("BACKSTOP_PARK_REFILL")?.unwrap_or(guard.park_refill),
             },
         })
+    }
+
+    /// Unless the operator has chosen it, the ceiling is never below what the queue itself would give.
+    pub(crate) fn attempt_ceiling(&self, max_receives: Option<u32>) -> u32 {
+        match self.max_attempts {
+            USUAL_MAX_ATTEMPTS => USUAL_MAX_ATTEMPTS.max(max_receives.unwrap_or(0)),
+            chosen => chosen,
+        }
     }
 
     /// Whether these settings need a state store.

@@ -1,12 +1,15 @@
 //! What one instance remembers about one queue, from batch to batch.
 
-use std::collections::HashMap;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use lru::LruCache;
 
 use crate::guard::Guard;
-use crate::{Outage, Settings, Signal, Timestamp};
+use crate::pace::Pace;
+use crate::{Outage, QueueInfo, Settings, Signal, Timestamp};
 
-/// Messages remembered in each of two generations.
-const GENERATION: usize = 20_000;
+const MOST_REMEMBERED: NonZeroUsize = NonZeroUsize::new(40_000).unwrap();
 
 /// What this instance has itself seen of a message's receives.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,6 +20,10 @@ pub(crate) struct Seen {
     pub(crate) failed_receives: u32,
     /// Receives on which the handler was not blamed.
     pub(crate) idle_receives: u32,
+    /// Calls that went wrong as a whole, which may have been a neighbour's fault.
+    pub(crate) doubtful_calls: u32,
+    /// Calls that were still running when their time ran out.
+    pub(crate) overruns: u32,
     pub(crate) first_failure_at: Option<Timestamp>,
     pub(crate) last_failure_at: Option<Timestamp>,
 }
@@ -27,19 +34,39 @@ pub(crate) struct Seen {
 #[derive(Debug)]
 pub struct Tracker {
     pub(crate) guard: Guard,
-    newer: HashMap<String, Seen>,
-    older: HashMap<String, Seen>,
+    pub(crate) pace: Pace,
+    /// None until the queue has first been asked.
+    description: Option<Result<Arc<QueueInfo>, String>>,
+    /// The queue refused every one of the latest hides.
+    pub(crate) hides_refused: bool,
+    /// The handler has told one message's failure from its neighbours'.
+    pub(crate) handler_lists_failures: bool,
+    seen: LruCache<String, Seen>,
 }
 
 impl Tracker {
     /// A tracker that has seen nothing.
     pub fn new(settings: &Settings) -> Self {
-        Self { guard: Guard::new(settings.guard.clone()), newer: HashMap::new(), older: HashMap::new() }
+        Self {
+            guard: Guard::new(settings.guard.clone()),
+            pace: Pace::default(),
+            description: None,
+            hides_refused: false,
+            handler_lists_failures: false,
+            seen: LruCache::sparse(MOST_REMEMBERED),
+        }
     }
 
-    /// The outage, while the breaker is open.
+    /// Takes in the queue's settings, or why they could not be read.
+    pub fn described(&mut self, description: Result<Arc<QueueInfo>, String>) {
+        self.description = Some(description);
+    }
+
+    /// The outage, while the breaker is holding messages.
+    ///
+    /// It holds none where they cannot be hidden, since that would only waste their receives.
     pub fn outage(&self) -> Option<Outage> {
-        self.guard.outage()
+        self.guard.outage().filter(|_| !self.hides_refused && self.why_undescribed().is_none())
     }
 
     /// Opens the breaker for an outage that another instance found, with a probe due at once.
@@ -52,14 +79,19 @@ impl Tracker {
         self.guard.take_signals()
     }
 
+    pub(crate) fn queue(&self) -> Option<&Arc<QueueInfo>> {
+        self.description.as_ref()?.as_ref().ok()
+    }
+
+    pub(crate) fn why_undescribed(&self) -> Option<&str> {
+        self.description.as_ref()?.as_ref().err().map(String::as_str)
+    }
+
     pub(crate) fn recall(&mut self, id: &str) -> Seen {
-        self.newer.remove(id).or_else(|| self.older.remove(id)).unwrap_or_default()
+        self.seen.pop(id).unwrap_or_default()
     }
 
     pub(crate) fn remember(&mut self, id: &str, seen: Seen) {
-        if self.newer.len() >= GENERATION {
-            self.older = std::mem::take(&mut self.newer);
-        }
-        self.newer.insert(id.to_owned(), seen);
+        self.seen.put(id.to_owned(), seen);
     }
 }

@@ -32,9 +32,15 @@ pub(crate) fn jittered(span: Duration, settings: &Settings, draw: f64) -> Durati
 
 /// About half of `age`, so that the receives spent grow with the logarithm of an outage.
 /// It is longer where the receives and copies left would otherwise run out early.
-pub(crate) fn hold(age: Duration, waits_left: Option<u32>, fifo: bool, settings: &Settings, draw: f64) -> Duration {
+pub(crate) fn hold(
+    age: Duration,
+    waits_left: Option<u32>,
+    queue: &QueueInfo,
+    settings: &Settings,
+    draw: f64,
+) -> Duration {
     let guard = &settings.guard;
-    let horizon = if fifo { guard.fifo_hold_out } else { STANDARD_HOLD_OUT };
+    let horizon = if queue.fifo { guard.fifo_hold_out.max(queue.patience()) } else { STANDARD_HOLD_OUT };
     let stretched = waits_left.filter(|waits| *waits > 0 && age < horizon).map_or(Duration::ZERO, |waits| {
         let start = age.max(guard.min_hold).max(Duration::from_millis(1));
         let growth = horizon.div_duration_f64(start).powf(1.0 / f64::from(waits));
@@ -44,20 +50,16 @@ pub(crate) fn hold(age: Duration, waits_left: Option<u32>, fifo: bool, settings:
     jittered((age / 2).max(stretched).max(guard.min_hold), settings, draw)
 }
 
-/// How many more waits a message can get from its receives and, off FIFO, from copies.
-pub(crate) fn waits_left(info: &QueueInfo, receive_count: u32, hops: u32) -> Option<u32> {
-    let max_receives = info.redrive.as_ref()?.max_receives;
-    let copies = if info.fifo { 0 } else { info.limits.hops.saturating_sub(hops) };
-    // A copy may spend its first receive on coming early.
-    Some(max_receives.saturating_sub(receive_count) + copies * max_receives.saturating_sub(1))
-}
-
 /// The last moment at which a message can safely be put back before retention deletes it.
 pub(crate) fn last_safe_moment(info: &QueueInfo, sent_at: Timestamp) -> Timestamp {
     sent_at + (info.retention - info.retention_margin())
 }
 
 /// Queues count in whole seconds.
-pub(crate) fn whole_seconds(span: Duration) -> Duration {
+pub(crate) fn rounded_up(span: Duration) -> Duration {
     Duration::from_secs(span.as_secs().saturating_add(u64::from(span.subsec_millis() > 0)))
+}
+
+pub(crate) fn rounded_down(span: Duration) -> Duration {
+    Duration::from_secs(span.as_secs())
 }

@@ -10,8 +10,6 @@ use crate::{Fault, Policy};
 /// Where a schedule is cut off: SQS keeps a message for 14 days at most.
 const HORIZON: Duration = Duration::from_hours(14 * 24);
 const MAX_STEPS: usize = 1000;
-/// Stands in for the engine's backoff after a quick retry that it cannot make.
-const SHORT_BACKOFF: Duration = Duration::from_secs(2);
 
 /// One failure in a schedule.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,8 +59,7 @@ pub fn schedule(policy: &Policy, first: &Case) -> Result<Vec<Step>, Fault> {
                 history.can_retry_now = history.quick_retries < quick_retries;
                 continue;
             }
-            Action::RetryNow => SHORT_BACKOFF,
-            Action::RetryAfter(delay) => delay,
+            Action::RetryNow | Action::RetryAfter(_) => action.wait(history.attempts),
         };
         at += delay;
         let millis = millis(delay);

@@ -30,6 +30,7 @@ mod function;
 mod handler_error;
 mod input;
 pub mod logging;
+mod mode;
 mod panics;
 pub mod settings;
 mod threads;

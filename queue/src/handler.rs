@@ -1,7 +1,7 @@
 //! The user's code, as the driver calls it.
 
 use async_trait::async_trait;
-use backstop_engine::{Failure, Job, Timestamp};
+use backstop_engine::{Failure, Grouping, Job, Timestamp};
 use futures_util::future::BoxFuture;
 
 /// Does the work of messages. The driver catches its panics and drops its future at `deadline`.
@@ -9,9 +9,9 @@ use futures_util::future::BoxFuture;
 /// An async function of one [`Job`] is a handler.
 #[async_trait]
 pub trait Handler: Send + Sync {
-    /// Most jobs that it takes in one call.
-    fn width(&self) -> usize {
-        1
+    /// How many jobs it takes in one call.
+    fn grouping(&self) -> Grouping {
+        Grouping::Alone
     }
 
     /// What to wait for before each call, if anything, such as a process that is starting. No job is
@@ -21,7 +21,7 @@ pub trait Handler: Send + Sync {
     }
 
     /// Returns one result for each job, in order. Jobs left without a result are run again, each
-    /// alone; a job that was alone has then failed.
+    /// alone. One that is twice left without a result when alone has failed.
     async fn handle(&self, jobs: &[Job], deadline: Timestamp) -> Vec<Result<(), Failure>>;
 }
 

@@ -1,7 +1,8 @@
 //! Lambda's event source mappings.
 
-use aws_sdk_lambda::Client;
+use aws_sdk_lambda::config::retry::RetryConfig;
 use aws_sdk_lambda::types::{EventSourceMappingConfiguration, FunctionResponseType};
+use aws_sdk_lambda::{Client, Config};
 use backstop_engine::Timestamp;
 use tokio::sync::OnceCell;
 
@@ -74,6 +75,15 @@ impl Mappings {
             Error::from_aws("lambda:ListEventSourceMappings", queue.or(function).unwrap_or("*"), &error)
         })?;
         Ok(found.into_iter().map(Mapping::from).collect())
+    }
+
+    /// The mappings between a function and a queue, in one request. Asking again would only feed a throttle.
+    pub async fn list_once(&self, function: &str, queue: &str) -> Result<Vec<Mapping>> {
+        let request = self.client().await.list_event_source_mappings().function_name(function).event_source_arn(queue);
+        let once = Config::builder().retry_config(RetryConfig::disabled());
+        let found = request.customize().config_override(once).send().await;
+        let found = found.map_err(|error| Error::from_aws("lambda:ListEventSourceMappings", queue, &error))?;
+        Ok(found.event_source_mappings.into_iter().flatten().map(Mapping::from).collect())
     }
 
     pub(crate) async fn set_enabled(&self, uuid: &str, enabled: bool) -> Result<()> {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use backstop_engine::{Settings, Vars};
+use backstop_engine::{Grouping, Settings, Vars};
 use backstop_lambda::wrap::{LocalFunction, Mode};
 
 /// Stand-ins for AWS's runtime clients, which need a C++ build on most machines.
@@ -32,7 +32,11 @@ pub(super) async fn start(
         command
     };
     let timeout = settings.handler_timeout.unwrap_or_default();
-    let starting = LocalFunction::start(command, Mode::from_vars(vars)?, timeout);
+    let starting = LocalFunction::start(
+        command,
+        if Mode::from_vars(vars)? == Mode::Batch { Grouping::Heads } else { Grouping::Alone },
+        timeout,
+    );
     let patience = timeout.max(std::time::Duration::from_mins(1));
     let started = tokio::time::timeout(patience, starting).await.ok();
     Ok(started.context("the runtime never asked for an event: is COMMAND a Lambda runtime client?")??)

@@ -1,19 +1,23 @@
 //! One batch of deliveries, from its arrival to a decision on each message.
 
+mod calls;
+mod choose;
 mod delay;
+mod endings;
 mod keys;
 mod plan;
-mod run;
 mod slot;
+mod verdicts;
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
+pub use self::calls::{Grouping, Job};
+pub use self::endings::Ending;
 use self::keys::Key;
-pub use self::plan::{Destination, Plan, Planned, Queues};
-pub use self::run::{Ending, Job};
-use self::slot::{Slot, Step, Want, is_early};
-use crate::{Decision, Delivery, HoldCause, Message, Outcome, Reason, Settings, Timestamp, Tracker};
+pub use self::plan::{Destination, Plan, Planned};
+use self::slot::{Company, Slot, Step, Want, is_early};
+use crate::{Decision, Delivery, HoldCause, Message, Outcome, Reason, Settings, Timestamp, Timetable, Tracker};
 
 /// Deliveries from one queue, in the order it gave them.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +32,7 @@ pub struct Arrival {
 
 /// The state machine of one batch. A driver repeats these steps until nothing is left to do:
 ///
-/// 1. Run what [`next_jobs`](Self::next_jobs) gives and report each [`end`](Self::end).
+/// 1. Run what [`next_call`](Self::next_call) gives and report each [`end`](Self::end).
 /// 2. Put each failure's [`case`](Self::case) to the policy and pass on its [`rule`](Self::rule).
 /// 3. Carry out the [`plan`](Self::plan) and report each [`sent`](Self::sent).
 ///
@@ -39,9 +43,10 @@ pub struct Arrival {
 /// let (settings, now) = (std::sync::Arc::new(Settings::default()), Timestamp::default());
 /// let mut tracker = Tracker::new(&settings);
 /// let arrival = Arrival { deliveries: vec![Delivery::default(); 2], ..Arrival::default() };
-/// let mut batch = Batch::new(arrival, settings, &mut tracker, now, 0);
+/// let timetable = Timetable::new(now, now + std::time::Duration::from_secs(30));
+/// let mut batch = Batch::new(arrival, Grouping::Alone, timetable, settings, &mut tracker, 0);
 ///
-/// let job = batch.next_jobs(1, &mut tracker, now).remove(0);
+/// let job = batch.next_call(&mut tracker, now).remove(0);
 /// batch.end(job.position, Ending::Succeeded, &mut tracker, now);
 ///
 /// let released: Vec<_> = batch.finish(&mut tracker).iter().map(|d| d.outcome.releases()).collect();
@@ -51,17 +56,20 @@ pub struct Batch {
     settings: Arc<Settings>,
     slots: Vec<Slot>,
     fifo: bool,
-    arrived_at: Timestamp,
+    grouping: Grouping,
+    timetable: Timetable,
     /// First of each group, or every message off FIFO; emptied when the work starts.
     heads: Vec<usize>,
-    /// May run, if the breaker allows.
+    /// May run, if the breaker allows. Those that can share a call come first.
     ready: VecDeque<usize>,
     /// Cannot wait any longer, so they run whatever the breaker says.
-    last_chances: Vec<usize>,
+    cannot_wait: VecDeque<usize>,
     /// Wait for the next plan.
     wanting: Vec<usize>,
     unsettled: usize,
-    out_of_time: bool,
+    has_called: bool,
+    /// No further call starts.
+    closed: bool,
     keys: HashMap<String, Key>,
     jitter: fastrand::Rng,
     /// One draw for all its holds, so that the batch comes back as one invocation and not as ten.
@@ -70,9 +78,19 @@ pub struct Batch {
 
 impl Batch {
     /// Takes in a batch. `seed` fixes its jitter.
-    pub fn new(arrival: Arrival, settings: Arc<Settings>, tracker: &mut Tracker, now: Timestamp, seed: u64) -> Self {
+    pub fn new(
+        arrival: Arrival,
+        grouping: Grouping,
+        timetable: Timetable,
+        settings: Arc<Settings>,
+        tracker: &mut Tracker,
+        seed: u64,
+    ) -> Self {
         let Arrival { queue, fifo, deliveries } = arrival;
-        tracker.guard.begin_batch(now);
+        tracker.guard.begin_batch(timetable.start);
+        // A claim or a parked key can stop any message, and then the rest of its group must wait.
+        let store_can_stop_groups = fifo && settings.needs_store();
+        let grouping = if grouping == Grouping::Whole && store_can_stop_groups { Grouping::Heads } else { grouping };
         let mut slots: Vec<Slot> = Vec::with_capacity(deliveries.len());
         for delivery in deliveries {
             let seen = if delivery.receive_count > 1 { tracker.recall(&delivery.id) } else { Default::default() };
@@ -89,13 +107,15 @@ impl Batch {
         Self {
             settings,
             fifo,
-            arrived_at: now,
+            grouping,
+            timetable,
             ready: VecDeque::with_capacity(heads.len()),
             heads,
-            last_chances: Vec::new(),
+            cannot_wait: VecDeque::new(),
             wanting: Vec::new(),
             unsettled: slots.len(),
-            out_of_time: false,
+            has_called: false,
+            closed: false,
             keys: HashMap::new(),
             jitter: fastrand::Rng::with_seed(seed),
             hold_draw: fastrand::Rng::with_seed(!seed).f64(),
@@ -116,7 +136,7 @@ impl Batch {
 
     /// Ends the batch with one decision for each delivery, in their order.
     pub fn finish(&mut self, tracker: &mut Tracker) -> Vec<Decision> {
-        self.out_of_time = true;
+        self.closed = true;
         let decide = |mut slot: Slot| {
             let outcome = match slot.step {
                 Step::Settled(outcome) => outcome,
@@ -127,6 +147,10 @@ impl Batch {
                     Some(_) => slot.seen.failed_receives += 1,
                     None => slot.seen.idle_receives += 1,
                 }
+                // It waited in vain to run alone, so next time it may try its luck with the rest.
+                if slot.company == Company::Alone && !slot.was_doubted {
+                    slot.seen.doubtful_calls = slot.seen.doubtful_calls.min(1);
+                }
                 tracker.remember(&slot.message.delivery.id, slot.seen);
             }
             Decision { message: slot.message, outcome, judgement: slot.judgement, problem: slot.problem }
@@ -134,20 +158,18 @@ impl Batch {
         std::mem::take(&mut self.slots).into_iter().map(decide).collect()
     }
 
-    fn admit_heads(&mut self, now: Timestamp) {
-        for position in std::mem::take(&mut self.heads) {
-            self.admit(position, now);
-        }
-    }
-
     /// Gives a message its turn, now that nothing is ahead of it.
     fn admit(&mut self, position: usize, now: Timestamp) {
+        self.slots[position].has_turn = true;
         let slot = &self.slots[position];
         match self.key_of(position) {
             Some(Key::Unknown) => self.want(position, Want::Hold(HoldCause::Store)),
             Some(key) if key.blocker_of(&slot.message).is_some() => self.want(position, Want::Park(Reason::Follows)),
             _ => match slot.not_before(&self.settings).filter(|due| is_early(now, *due)) {
                 Some(due) => self.want(position, Want::HoldUntil(HoldCause::Early, due)),
+                None if self.grouping != Grouping::Alone && slot.company == Company::Any => {
+                    self.ready.push_front(position)
+                }
                 None => self.ready.push_back(position),
             },
         }
@@ -169,9 +191,21 @@ impl Batch {
             self.finish_in_key(position);
         }
         self.settle(position, outcome);
-        if let Some(follower) = self.slots[position].follower {
-            self.admit(follower, now);
+        if !self.slots[position].has_turn {
+            return;
         }
+        // A handler that takes its batch whole may have finished later messages already, or be running them.
+        let next = self.followers(position).find(|follower| !self.slots[*follower].is_released());
+        match next.map(|next| (next, &self.slots[next].step)) {
+            Some((next, Step::Untried)) => self.admit(next, now),
+            Some((next, _)) => self.slots[next].has_turn = true,
+            None => {}
+        }
+    }
+
+    /// The later messages of its group, in order.
+    fn followers(&self, position: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(self.slots[position].follower, |follower| self.slots[*follower].follower)
     }
 }
 

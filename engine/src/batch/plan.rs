@@ -1,26 +1,14 @@
-//! Turns what each message wants into queue calls, within the guard and the queue's limits.
+//! Turns what each message wants into queue calls, and takes in the queue's answers.
 
 use std::time::Duration;
 
 use super::Batch;
+use super::choose::{Choice, Waiter, choose};
 use super::slot::{Step, Want};
-use crate::{
-    Content, Context, HoldCause, Limits, Order, Outcome, Outgoing, QueueInfo, Reason, State, Timestamp, Tracker, wait,
-};
-
-/// The cap on hiding counts from the receive, and Lambda may sit on a batch before it invokes.
-const HIDE_SLACK: Duration = Duration::from_mins(10);
+use crate::{Content, Context, HoldCause, Limits, Order, Outcome, Outgoing, Reason, State, Timestamp, Tracker};
 
 const LONG_OUTAGE: Duration = Duration::from_hours(1);
-
-/// What is known of a queue and its dead-letter queue.
-#[derive(Clone, Copy, Debug)]
-pub struct Queues<'a> {
-    /// The queue, or why it could not be described.
-    pub source: Result<&'a QueueInfo, &'a str>,
-    /// What its dead-letter queue accepts.
-    pub dead_letter_limits: Limits,
-}
+const NO_DEAD_LETTER_QUEUE: &str = "the queue has no dead-letter queue; give it a redrive policy";
 
 /// Where a message is sent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,48 +35,42 @@ pub struct Planned {
 pub struct Plan {
     /// At most one for each FIFO group.
     pub sends: Vec<Planned>,
-    /// A position, its receipt, and how long to hide it.
+    /// A position, its receipt, and how long to hide it. The results go to [`Batch::hidden`].
     pub hides: Vec<(usize, String, Duration)>,
 }
 
 /// What one round of planning works with.
 struct Round<'a> {
-    queues: Queues<'a>,
+    dead_letter_limits: Limits,
     tracker: &'a mut Tracker,
     now: Timestamp,
     plan: Plan,
 }
 
 impl Round<'_> {
-    fn info(&self) -> Option<&QueueInfo> {
-        self.queues.source.ok()
-    }
-
-    fn has_dead_letter_queue(&self) -> bool {
-        self.info().is_some_and(|info| info.redrive.is_some())
+    fn can_park(&self) -> bool {
+        self.tracker.queue().is_some_and(|queue| queue.redrive.is_some())
     }
 }
 
 impl Batch {
+    /// Whether any message is waiting for a [`plan`](Self::plan).
+    pub fn needs_plan(&self) -> bool {
+        !(self.wanting.is_empty() && self.heads.is_empty() && self.ready.is_empty() && self.cannot_wait.is_empty())
+    }
+
     /// Decides on every message that is neither running nor able to run.
-    pub fn plan(&mut self, queues: Queues<'_>, tracker: &mut Tracker, now: Timestamp) -> Plan {
-        self.admit_heads(now);
-        let mut round = Round { queues, tracker, now, plan: Plan::default() };
+    pub fn plan(&mut self, dead_letter_limits: Limits, tracker: &mut Tracker, now: Timestamp) -> Plan {
+        self.begin(tracker, now);
+        let mut round = Round { dead_letter_limits, tracker, now, plan: Plan::default() };
         loop {
-            if self.out_of_time || round.tracker.outage().is_some() {
-                let cause = if round.tracker.outage().is_some() { HoldCause::Breaker } else { HoldCause::Deadline };
-                let mut kept_back: Vec<_> = self.ready.drain(..).collect();
-                if self.out_of_time {
-                    kept_back.append(&mut self.last_chances);
-                }
-                kept_back.into_iter().for_each(|position| self.want(position, Want::Hold(cause)));
-            }
+            self.hold_what_cannot_run(round.tracker);
             if self.wanting.is_empty() {
                 return round.plan;
             }
             for position in std::mem::take(&mut self.wanting) {
                 if let Step::Wants(want) = self.slots[position].step {
-                    self.decide(position, want, &mut round);
+                    self.grant(position, want, &mut round);
                 }
             }
         }
@@ -107,174 +89,179 @@ impl Batch {
                 self.put_back(position, Outcome::Stuck { reason }, None, &mut Plan::default())
             }
             _ => {
-                slot.copy_refused = true;
+                slot.copy_failure = Some(Reason::CopyRefused);
                 self.want(position, want);
             }
         }
     }
 
-    /// Records that a message could not be hidden. It comes back sooner or later all the same.
-    pub fn not_hidden(&mut self, position: usize, problem: String) {
-        self.slots[position].problem = Some(problem);
+    /// Records the queue's answers to a plan's hides.
+    ///
+    /// A message that was not hidden comes back all the same. But a hold that did not take would
+    /// spend a receive for nothing, so that message runs after all.
+    pub fn hidden(&mut self, results: Vec<(usize, Result<(), String>)>, tracker: &mut Tracker) {
+        if !results.is_empty() {
+            tracker.hides_refused = results.iter().all(|(_, result)| result.is_err());
+        }
+        for (position, result) in results {
+            let Err(problem) = result else { continue };
+            let slot = &mut self.slots[position];
+            slot.problem = Some(problem);
+            if let Step::Settled(Outcome::Waiting { hold, .. }) = slot.step
+                && tracker.hides_refused
+                && self.can_run_instead(position, hold)
+            {
+                self.take_back(position);
+            }
+        }
     }
 
-    fn decide(&mut self, position: usize, want: Want, round: &mut Round<'_>) {
-        // `reason` is why it is parked should it be unable to wait, if it has one of its own.
-        let (hold, reason) = match want {
-            Want::Retry(_) => (None, None),
-            Want::Hold(cause) | Want::HoldUntil(cause, _) => (Some(cause), None),
-            Want::Park(reason) => match self.objection(position, want, round) {
-                None => return self.park(position, reason, round),
-                hold => (hold, Some(reason)),
+    fn hold_what_cannot_run(&mut self, tracker: &Tracker) {
+        let breaker_is_open = tracker.outage().is_some();
+        if !breaker_is_open && !self.closed {
+            return;
+        }
+        let mut held: Vec<_> = self.ready.drain(..).collect();
+        if self.closed {
+            held.extend(self.cannot_wait.drain(..));
+        }
+        for position in held {
+            let cause = match self.slots[position].was_doubted {
+                _ if breaker_is_open => HoldCause::Breaker,
+                true => HoldCause::Doubt,
+                false => HoldCause::Deadline,
+            };
+            self.want(position, Want::Hold(cause));
+        }
+    }
+
+    fn grant(&mut self, position: usize, want: Want, round: &mut Round<'_>) {
+        match want {
+            Want::Leave | Want::Retry(_) => self.make_wait(position, want, None, round),
+            Want::Hold(cause) | Want::HoldUntil(cause, _) => self.make_wait(position, want, Some(cause), round),
+            Want::Park(_) if !round.can_park() => {
+                let problem = round.tracker.why_undescribed().unwrap_or(NO_DEAD_LETTER_QUEUE);
+                self.slots[position].problem = Some(problem.to_owned());
+                self.make_wait(position, want, None, round);
+            }
+            Want::Park(reason) => match self.objection_to_park(position, reason, round.tracker) {
+                None => self.park(position, reason, round),
+                hold => self.make_wait(position, want, hold, round),
             },
-            Want::Discard => match self.objection(position, want, round) {
-                None => return self.release(position, Outcome::Discarded, round.now),
-                hold => (hold, Some(Reason::DiscardRefused)),
+            Want::Discard => match self.objection_of_budget(position, round.tracker) {
+                None => self.release(position, Outcome::Discarded, round.now),
+                hold => self.make_wait(position, want, hold, round),
             },
+        }
+    }
+
+    fn objection_to_park(&self, position: usize, reason: Reason, tracker: &mut Tracker) -> Option<HoldCause> {
+        let stalls = self.fifo && self.settings.order == Order::Stall;
+        if stalls || self.key_of(position).is_some_and(|key| key.is_full()) {
+            return Some(HoldCause::Stalled);
+        }
+        if matches!(reason, Reason::Exhausted | Reason::Ceiling) && self.slots[position].is_in_outage(&tracker.guard) {
+            return Some(HoldCause::Breaker);
+        }
+        self.objection_of_budget(position, tracker)
+    }
+
+    /// Spends a park, if this message costs one and the budget has one.
+    fn objection_of_budget(&self, position: usize, tracker: &mut Tracker) -> Option<HoldCause> {
+        let costs = self.slots[position].judgement.as_ref().is_some_and(|judgement| judgement.verdict.sign_of_outage);
+        (costs && !tracker.guard.take_park()).then_some(HoldCause::ParkBudget)
+    }
+
+    fn can_run_instead(&self, position: usize, hold: Option<HoldCause>) -> bool {
+        let only_put_off = matches!(hold, Some(HoldCause::Breaker | HoldCause::Early));
+        only_put_off && self.slots[position].judgement.is_none() && !self.closed
+    }
+
+    fn make_wait(&mut self, position: usize, want: Want, hold: Option<HoldCause>, round: &mut Round<'_>) {
+        let delay = self.delay(position, want, round.tracker, round.now);
+        let (slot, queue) = (&self.slots[position], round.tracker.queue().map(|queue| &**queue));
+        let in_long_outage =
+            round.tracker.outage().is_some() && round.now.since(slot.first_received_at()) > LONG_OUTAGE;
+        let waiter = Waiter {
+            delay,
+            sent_at: slot.message.delivery.sent_at,
+            received_at: self.timetable.start,
+            receive_count: slot.message.delivery.receive_count,
+            no_copy: queue.and_then(|queue| slot.why_no_copy(self.fifo, queue)),
+            untried: slot.judgement.is_none(),
+            can_run: self.can_run_instead(position, hold),
+            has_news: in_long_outage && !slot.carried().is_some_and(|copy| copy.outage),
         };
-        let Err(cannot_wait) = self.defer(position, want, hold, round) else { return };
-        let untried =
-            matches!(hold, Some(HoldCause::Breaker | HoldCause::Early)) && self.slots[position].judgement.is_none();
-        if untried && !self.out_of_time {
-            self.slots[position].step = Step::Untried;
-            self.last_chances.push(position);
-        } else {
-            self.park(position, reason.unwrap_or(cannot_wait), round);
-        }
-    }
-
-    /// Why a park or a discard should wait, if it should.
-    fn objection(&self, position: usize, want: Want, round: &mut Round<'_>) -> Option<HoldCause> {
-        if let Want::Park(reason) = want {
-            if !round.has_dead_letter_queue() {
-                return None;
+        let delay = match choose(&waiter, queue, round.now) {
+            Choice::Leave => None,
+            Choice::Hide(delay) => Some(delay),
+            Choice::Copy(delay) => return self.copy(position, want, hold, delay, round),
+            Choice::Park(why) => return self.park(position, want.reason_to_park().unwrap_or(why), round),
+            Choice::RunNow => {
+                self.slots[position].step = Step::Untried;
+                return self.cannot_wait.push_back(position);
             }
-            if self.fifo && self.settings.order == Order::Stall
-                || self.key_of(position).is_some_and(|key| key.is_full())
-            {
-                return Some(HoldCause::Stalled);
-            }
-            let in_outage = self.slots[position].is_in_outage(&round.tracker.guard);
-            if matches!(reason, Reason::Exhausted | Reason::Ceiling) && in_outage {
-                return Some(HoldCause::Breaker);
-            }
-        }
-        let counts = self.slots[position].judgement.as_ref().is_some_and(|judgement| judgement.verdict.sign_of_outage);
-        (counts && !round.tracker.guard.take_park()).then_some(HoldCause::ParkBudget)
-    }
-
-    /// Has the message delivered again later, or says why that cannot be done.
-    fn defer(
-        &mut self,
-        position: usize,
-        want: Want,
-        hold: Option<HoldCause>,
-        round: &mut Round<'_>,
-    ) -> Result<(), Reason> {
-        let mut delay = self.delay(position, want, round.info(), &round.tracker.guard, round.now);
-        if let Ok(info) = round.queues.source {
-            let delivery = &self.slots[position].message.delivery;
-            let safe_for =
-                Duration::from_secs(wait::last_safe_moment(info, delivery.sent_at).since(round.now).as_secs());
-            match &info.redrive {
-                Some(_) if safe_for.is_zero() => return Err(Reason::Retention),
-                Some(redrive) if delivery.receive_count >= redrive.max_receives => {
-                    return self.copy(position, want, hold, delay.unwrap_or_default(), info, round);
-                }
-                _ => {}
-            }
-            // A copy restarts the retention of a message that has nowhere to be parked. In a long
-            // outage, it tells new instances that the receives so far were holds and not attempts.
-            let slot = &self.slots[position];
-            let outage_untold = round.tracker.outage().is_some()
-                && round.now.since(slot.first_received_at()) > LONG_OUTAGE
-                && !slot.carried().is_some_and(|copy| copy.outage);
-            if !safe_for.is_zero() {
-                delay = delay.map(|delay| delay.min(safe_for));
-            }
-            if (safe_for.is_zero() || outage_untold)
-                && self.copy(position, want, hold, delay.unwrap_or_default(), info, round).is_ok()
-            {
-                return Ok(());
-            }
-        }
-        let hide_limit = round.info().map_or(round.queues.dead_letter_limits, |info| info.limits).hide;
-        let longest =
-            Duration::from_secs(hide_limit.saturating_sub(HIDE_SLACK + round.now.since(self.arrived_at)).as_secs());
-        let delay = delay.map(|delay| delay.min(longest));
+        };
         let outcome = match want {
-            Want::Park(reason) if !round.has_dead_letter_queue() => Outcome::Stuck { reason },
+            Want::Park(reason) if !round.can_park() => Outcome::Stuck { reason },
             _ => Outcome::Waiting { hold, delay, copied: false },
         };
         self.put_back(position, outcome, delay, &mut round.plan);
-        Ok(())
     }
 
     /// Leaves a message on its queue, and the rest of its group behind it.
     fn put_back(&mut self, position: usize, outcome: Outcome, delay: Option<Duration>, plan: &mut Plan) {
-        let mut next = Some((position, outcome));
-        while let Some((position, outcome)) = next {
+        let behind = Outcome::Waiting { hold: Some(HoldCause::Behind), delay, copied: false };
+        let followers = self.followers(position).filter(|follower| !self.slots[*follower].is_settled());
+        let followers: Vec<_> = followers.map(|follower| (follower, behind.clone())).collect();
+        for (position, outcome) in std::iter::once((position, outcome)).chain(followers) {
             self.settle(position, outcome);
-            let slot = &self.slots[position];
             // Visibility is each message's own, even within a group.
-            plan.hides.extend(delay.map(|delay| (position, slot.message.delivery.receipt.clone(), delay)));
-            next = slot
-                .follower
-                .map(|follower| (follower, Outcome::Waiting { hold: Some(HoldCause::Behind), delay, copied: false }));
+            let receipt = &self.slots[position].message.delivery.receipt;
+            plan.hides.extend(delay.map(|delay| (position, receipt.clone(), delay)));
         }
     }
 
-    fn copy(
-        &mut self,
-        position: usize,
-        want: Want,
-        hold: Option<HoldCause>,
-        delay: Duration,
-        info: &QueueInfo,
-        round: &mut Round<'_>,
-    ) -> Result<(), Reason> {
+    /// Undoes [`put_back`](Self::put_back), so that the message runs whatever the breaker says.
+    fn take_back(&mut self, position: usize) {
+        let group: Vec<_> = std::iter::once(position).chain(self.followers(position)).collect();
+        for member in group {
+            if !self.slots[member].is_released() {
+                self.slots[member].step = Step::Untried;
+                self.unsettled += 1;
+            }
+        }
+        self.cannot_wait.push_back(position);
+    }
+
+    fn copy(&mut self, position: usize, want: Want, hold: Option<HoldCause>, delay: Duration, round: &mut Round<'_>) {
         let slot = &mut self.slots[position];
-        if self.fifo {
-            return Err(Reason::LastReceive);
-        }
-        if slot.copy_refused {
-            return Err(Reason::CopyRefused);
-        }
-        if slot.hops() >= info.limits.hops {
-            return Err(Reason::OutOfHops);
-        }
+        let limits = round.tracker.queue().map_or(round.dead_letter_limits, |queue| queue.limits);
         let mut context = slot.context(State::Copy, &self.settings, round.now);
         context.hops += 1;
         context.outage = slot.is_in_outage(&round.tracker.guard);
         context.not_before = Some(round.now + delay);
         context.error.iter_mut().for_each(|error| error.stack.clear());
-        let content = context.attach_to(slot.message.content(), &info.limits).ok_or(Reason::NoRoom)?;
-        let outgoing = Outgoing { content, deduplication_id: None, delay: delay.min(info.limits.delay) };
+        let Some(content) = context.attach_to(slot.message.content(), &limits) else {
+            slot.copy_failure = Some(Reason::NoRoom);
+            return self.make_wait(position, want, hold, round);
+        };
+        let outgoing = Outgoing { content, deduplication_id: None, delay: delay.min(limits.delay) };
         slot.step = Step::Sending { want, outcome: Outcome::Waiting { hold, delay: Some(delay), copied: true } };
         round.plan.sends.push(Planned { position, to: Destination::Source, outgoing });
-        Ok(())
     }
 
     fn park(&mut self, position: usize, reason: Reason, round: &mut Round<'_>) {
-        if !round.has_dead_letter_queue() {
-            let problem =
-                round.queues.source.err().unwrap_or("the queue has no dead-letter queue; give it a redrive policy");
-            self.slots[position].problem = Some(problem.to_owned());
-            // Only a queue with a dead-letter queue can refuse to let a message wait.
-            self.defer(position, Want::Park(reason), None, round).ok();
-            return;
-        }
         let slot = &self.slots[position];
         let follows = self.key_of(position).and_then(|key| key.blocker_of(&slot.message)).map(Into::into);
         let context = Context { reason: Some(reason), follows, ..slot.context(State::Dead, &self.settings, round.now) };
-        let (content, unsent_context) =
-            match context.attach_to(slot.message.content(), &round.queues.dead_letter_limits) {
-                Some(content) => (content, None),
-                None => (Content::clone(slot.message.content()), Some(Box::new(context))),
-            };
+        let (content, unsent_context) = match context.attach_to(slot.message.content(), &round.dead_letter_limits) {
+            Some(content) => (content, None),
+            None => (Content::clone(slot.message.content()), Some(Box::new(context))),
+        };
         // New for each trip, or SQS would drop it; the same if this trip is repeated, so that it does.
-        let deduplication_id =
-            round.info().is_some_and(|info| info.fifo).then(|| format!("dead-{}", slot.message.delivery.id));
+        let deduplicates = round.tracker.queue().is_some_and(|queue| queue.fifo);
+        let deduplication_id = deduplicates.then(|| format!("dead-{}", slot.message.delivery.id));
         let outgoing = Outgoing { content, deduplication_id, delay: Duration::ZERO };
         self.slots[position].step =
             Step::Sending { want: Want::Park(reason), outcome: Outcome::Parked { reason, unsent_context } };

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use crate::guard::Guard;
 use crate::tracker::Seen;
-use crate::{Context, Failure, HoldCause, Judgement, Message, Outcome, Reason, Settings, State, Timestamp};
+use crate::{
+    Context, Failure, HoldCause, Judgement, Message, Outcome, QueueInfo, Reason, Settings, State, Timestamp, Tracker,
+};
 
 /// SQS refuses requests from a clock that is further off than this.
 const CLOCK_SKEW: Duration = Duration::from_mins(5);
@@ -13,11 +15,11 @@ const CLOCK_SKEW: Duration = Duration::from_mins(5);
 pub(super) enum Step {
     /// Not run: waiting for its turn, or for an earlier message of its group.
     Untried,
-    Running {
-        since: Timestamp,
-    },
+    Running(Call),
     /// Waiting for a verdict.
     Failed(Arc<Failure>),
+    /// Waiting for a quick retry.
+    Pausing,
     /// Waiting for the next plan.
     Wants(Want),
     /// Waiting for the queue to confirm a send, which would earn it `outcome`.
@@ -28,8 +30,29 @@ pub(super) enum Step {
     Settled(Outcome),
 }
 
+/// The call to the handler that a message is in.
+#[derive(Clone, Copy)]
+pub(super) struct Call {
+    pub(super) since: Timestamp,
+    pub(super) until: Timestamp,
+    /// Whether other messages are in it too.
+    pub(super) together: bool,
+    /// Whether this message is the first, which speaks for the call.
+    pub(super) leads: bool,
+}
+
+/// Whether a message may share a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Company {
+    Any,
+    AloneIfTime,
+    Alone,
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Want {
+    /// To come back as it would without Backstop.
+    Leave,
     Retry(Duration),
     Park(Reason),
     Discard,
@@ -37,30 +60,97 @@ pub(super) enum Want {
     HoldUntil(HoldCause, Timestamp),
 }
 
+impl Want {
+    /// Why it is parked if it cannot wait, where it has a reason of its own.
+    pub(super) fn reason_to_park(self) -> Option<Reason> {
+        match self {
+            Self::Park(reason) => Some(reason),
+            Self::Discard => Some(Reason::DiscardRefused),
+            _ => None,
+        }
+    }
+}
+
 pub(super) struct Slot {
     pub(super) message: Arc<Message>,
     pub(super) step: Step,
     /// The next message of its FIFO group.
     pub(super) follower: Option<usize>,
+    /// Whether every earlier message of its group has left the queue.
+    pub(super) has_turn: bool,
     pub(super) seen: Seen,
+    /// Whether it has had a receive that is not known to have been idle.
+    pub(super) may_have_failed: bool,
+    pub(super) company: Company,
+    /// Whether a call of this batch went wrong with it in, and whether it was alone in the last such.
+    pub(super) was_doubted: bool,
+    pub(super) doubted_alone: bool,
     pub(super) quick_retries: u32,
     pub(super) judgement: Option<Box<Judgement>>,
-    pub(super) copy_refused: bool,
+    /// Why an attempt to copy it came to nothing.
+    pub(super) copy_failure: Option<Reason>,
     pub(super) problem: Option<String>,
 }
 
 impl Slot {
     pub(super) fn new(message: Message, seen: Seen) -> Self {
+        let failed_before_copy =
+            message.context.as_ref().is_some_and(|past| past.state == State::Copy && past.attempts > 0);
         Self {
+            may_have_failed: failed_before_copy
+                || message.delivery.receive_count.saturating_sub(1) > seen.idle_receives,
             message: Arc::new(message),
             step: Step::Untried,
             follower: None,
+            has_turn: false,
             seen,
+            company: Company::Any,
+            was_doubted: false,
+            doubted_alone: false,
             quick_retries: 0,
             judgement: None,
-            copy_refused: false,
+            copy_failure: None,
             problem: None,
         }
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        matches!(self.step, Step::Settled(_))
+    }
+
+    pub(super) fn is_released(&self) -> bool {
+        matches!(&self.step, Step::Settled(outcome) if outcome.releases())
+    }
+
+    /// For a quick retry that was cut short. Returns whether there was a failure before it.
+    pub(super) fn fall_back_on_last_failure(&mut self) -> bool {
+        let Some(judgement) = &self.judgement else { return false };
+        self.step = Step::Failed(judgement.failure.clone());
+        true
+    }
+
+    /// Receives across all its copies.
+    pub(super) fn receives(&self) -> u32 {
+        self.carried().map_or(0, |copy| copy.receives).saturating_add(self.message.delivery.receive_count)
+    }
+
+    /// Handler calls that are known to have failed, across all its copies.
+    pub(super) fn known_failures(&self) -> u32 {
+        self.carried().map_or(0, |copy| copy.attempts).saturating_add(self.seen.failed_calls)
+    }
+
+    pub(super) fn is_on_last_receive(&self, tracker: &Tracker) -> bool {
+        tracker
+            .queue()
+            .and_then(|queue| queue.max_receives())
+            .is_some_and(|most| self.message.delivery.receive_count >= most)
+    }
+
+    pub(super) fn why_no_copy(&self, ordered: bool, queue: &QueueInfo) -> Option<Reason> {
+        if ordered {
+            return Some(Reason::LastReceive);
+        }
+        self.copy_failure.or((self.hops() >= queue.limits.hops).then_some(Reason::OutOfHops))
     }
 
     /// The history that it carries as one of our copies. A copy that reached the queue long
@@ -84,10 +174,9 @@ impl Slot {
     }
 
     pub(super) fn redrives(&self) -> u32 {
-        self.message.context.as_deref().map_or(0, |context| {
-            let moved_by_another_tool = context.state != State::Redriven && self.carried().is_none();
-            context.redrives.saturating_add(moved_by_another_tool.into())
-        })
+        let Some(context) = &self.message.context else { return 0 };
+        let moved_by_another_tool = context.state != State::Redriven && self.carried().is_none();
+        self.message.redrives().saturating_add(moved_by_another_tool.into())
     }
 
     pub(super) fn not_before(&self, settings: &Settings) -> Option<Timestamp> {
@@ -135,8 +224,8 @@ impl Slot {
             at: now,
             sent_at: Some(message.first_sent_at()),
             reason: None,
-            attempts: carried.attempts.saturating_add(self.seen.failed_calls),
-            receives: carried.receives.saturating_add(message.delivery.receive_count),
+            attempts: self.known_failures(),
+            receives: self.receives(),
             step: self
                 .judgement
                 .as_ref()

@@ -27,8 +27,10 @@ struct Unsent {
 }
 
 impl Metrics {
-    pub(super) fn from_vars(vars: &Vars) -> Result<Self, SettingError> {
+    pub(super) fn from_vars(vars: &Vars, observing: bool) -> Result<Self, SettingError> {
         let namespace = vars.parse("BACKSTOP_METRICS_NAMESPACE", namespace)?.unwrap_or_else(|| "Backstop".into());
+        // What would have happened must set off no alarm.
+        let namespace = if observing { format!("{namespace}/Observed") } else { namespace };
         Ok(Self { namespace: vars.switch("BACKSTOP_METRICS")?.unwrap_or(true).then_some(namespace), ..Self::default() })
     }
 
@@ -106,7 +108,7 @@ fn names(decision: &Decision) -> [Option<&'static str>; 4] {
         Outcome::Parked { .. } => Some("Parked"),
         Outcome::Waiting { hold: None, .. } => Some("Retried"),
         Outcome::Waiting { hold: Some(HoldCause::Stalled), .. } => Some("StalledGroups"),
-        Outcome::Waiting { hold: Some(HoldCause::Deadline), .. } => Some("Unfinished"),
+        Outcome::Waiting { hold: Some(HoldCause::Deadline | HoldCause::Doubt), .. } => Some("Unfinished"),
         Outcome::Waiting { .. } => Some("Held"),
         Outcome::Stuck { .. } => Some("ParkFailures"),
     };

@@ -1,60 +1,118 @@
-//! Whether a mapping has `ReportBatchItemFailures` on.
+//! Whether a mapping has `ReportBatchItemFailures` on. Without it, Lambda deletes what a reply lists.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_engine::Timestamp;
-use backstop_queue::{Aws, Error, Mappings, within};
+use backstop_engine::{SettingError, Timestamp, Vars};
+use backstop_queue::{Aws, Clock, Mapping, Mappings, within};
 use parking_lot::Mutex;
 
-/// Lambda's control plane takes only 15 calls a second from a whole account.
-const FRESH_FOR: Duration = Duration::from_mins(1);
-const UNAVAILABLE_FOR: Duration = Duration::from_secs(10);
+// Lambda's control plane takes only 15 calls a second from a whole account. So an answer is trusted
+// for a second for each instance that there may be, and for longer once a look-up has been refused.
+const LEAST_TRUST: Duration = Duration::from_secs(5);
+const MOST_TRUST: Duration = Duration::from_mins(1);
+const FIRST_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_mins(8);
+
+const SHORTEST_WAIT: Duration = Duration::from_millis(50);
 const LONGEST_WAIT: Duration = Duration::from_secs(3);
 
-type Answer = Result<(), String>;
+/// What is known of the flag. The text gives the cause and the cure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Flag {
+    On,
+    Off(String),
+    Unknown(String),
+}
+
+type FunctionAndQueue = (String, String);
 
 pub(super) struct PartialFailures {
     mappings: Mappings,
-    /// By function and queue, with when each goes stale.
-    answers: Mutex<HashMap<(String, String), (Answer, Timestamp)>>,
+    /// Whoever made the mapping says that the flag is on.
+    vouched: bool,
+    answers: Mutex<HashMap<FunctionAndQueue, Arc<tokio::sync::Mutex<Answer>>>>,
+}
+
+struct Answer {
+    flag: Flag,
+    stale_at: Timestamp,
+    /// It grows with each refusal and shrinks with each answer, so that a fleet settles below the limit.
+    pause: Duration,
 }
 
 impl PartialFailures {
-    pub(super) fn new(aws: Aws) -> Self {
-        Self { mappings: Mappings::new(aws), answers: Mutex::default() }
+    pub(super) fn from_vars(aws: Aws, vars: &Vars) -> Result<Self, SettingError> {
+        let vouched = vars.switch("BACKSTOP_PARTIAL_FAILURES")?.unwrap_or(false);
+        Ok(Self { mappings: Mappings::new(aws), vouched, answers: Mutex::default() })
     }
 
-    /// Fails, with the cause and the cure, unless the setting is known to be on.
-    pub(super) async fn confirm(&self, function: &str, queue: &str, now: Timestamp, limit: Duration) -> Answer {
+    /// The flag, looked up within `limit` if what is known has gone stale. There may be up to `instances` asking.
+    pub(super) async fn read(
+        &self,
+        function: &str,
+        queue: &str,
+        instances: u32,
+        clock: &Clock,
+        limit: Duration,
+    ) -> Flag {
         if queue.is_empty() {
-            return Err("ReportBatchItemFailures cannot be checked, because the event has no eventSourceARN".into());
+            return self.unreadable("the event has no eventSourceARN");
         }
-        let key = (function.to_owned(), queue.to_owned());
-        if let Some((answer, _)) = self.answers.lock().get(&key).filter(|(_, stale_at)| now < *stale_at) {
-            return answer.clone();
-        }
-        let found = within(limit.min(LONGEST_WAIT), "Lambda", self.mappings.list(Some(function), Some(queue))).await;
-        // Until an update is over, pollers may still go by the setting before it.
-        let found = found.and_then(|mappings| match mappings.iter().find(|mapping| mapping.state == "Updating") {
-            Some(mapping) => Err(Error::Unavailable(format!("mapping {} is being updated", mapping.uuid))),
-            None => Ok(mappings),
-        });
-        let fresh_for = if matches!(found, Err(Error::Unavailable(_))) { UNAVAILABLE_FOR } else { FRESH_FOR };
-        let answer = match found {
-            Ok(mappings) if mappings.is_empty() => Err(format!(
-                "ReportBatchItemFailures cannot be checked, because no mapping joins {queue} to {function}"
-            )),
-            Ok(mappings) => match mappings.iter().find(|mapping| !mapping.partial_failures) {
-                Some(off) => Err(format!(
-                    "ReportBatchItemFailures is missing from mapping {}; add it to its FunctionResponseTypes",
-                    off.uuid
-                )),
-                None => Ok(()),
-            },
-            Err(error) => Err(format!("ReportBatchItemFailures cannot be checked: {error}")),
+        let unasked = || Answer {
+            flag: self.unreadable("no time was left"),
+            stale_at: Timestamp::default(),
+            pause: Duration::ZERO,
         };
-        self.answers.lock().insert(key, (answer.clone(), now + fresh_for));
-        answer
+        let key = (function.to_owned(), queue.to_owned());
+        let answer = self.answers.lock().entry(key).or_insert_with(|| Arc::new(unasked().into())).clone();
+        // Invocations that overlap share one look-up.
+        let Ok(mut answer) = tokio::time::timeout(limit, answer.lock()).await else { return unasked().flag };
+        if clock.now() < answer.stale_at || limit < SHORTEST_WAIT {
+            return answer.flag.clone();
+        }
+        let found = within(limit.min(LONGEST_WAIT), "Lambda", self.mappings.list_once(function, queue)).await;
+        let trust = match found {
+            Ok(mappings) => {
+                answer.flag = self.flag_of(&mappings, function, queue);
+                answer.pause /= 2;
+                Duration::from_secs(instances.into()).clamp(LEAST_TRUST, MOST_TRUST).max(answer.pause)
+            }
+            Err(error) => {
+                if let Flag::Unknown(_) = answer.flag {
+                    answer.flag = self.unreadable(&error.to_string());
+                }
+                answer.pause = (answer.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+                answer.pause.mul_f64(1.0 + fastrand::f64() / 4.0)
+            }
+        };
+        answer.stale_at = clock.now() + trust;
+        answer.flag.clone()
+    }
+
+    fn flag_of(&self, mappings: &[Mapping], function: &str, queue: &str) -> Flag {
+        if let Some(off) = mappings.iter().find(|mapping| !mapping.partial_failures) {
+            let uuid = &off.uuid;
+            Flag::Off(format!(
+                "ReportBatchItemFailures is missing from mapping {uuid}; add it to its FunctionResponseTypes"
+            ))
+        } else if let Some(changing) = mappings.iter().find(|mapping| mapping.state == "Updating") {
+            // Until an update is over, pollers may still go by the setting before it.
+            self.unreadable(&format!("mapping {} is being updated", changing.uuid))
+        } else if mappings.is_empty() {
+            self.unreadable(&format!("no mapping joins {queue} to {function}"))
+        } else {
+            Flag::On
+        }
+    }
+
+    fn unreadable(&self, why: &str) -> Flag {
+        if self.vouched {
+            return Flag::On;
+        }
+        Flag::Unknown(format!(
+            "ReportBatchItemFailures cannot be checked ({why}); if the mapping has it, set BACKSTOP_PARTIAL_FAILURES=true"
+        ))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use backstop_engine::{Failure, Job, Stage};
+use backstop_engine::{Failure, Stage};
 use serde_json::Value;
 
 use super::WrapError;
@@ -11,36 +11,50 @@ use super::runtime::Answer;
 const LIST: &str = "batchItemFailures";
 const ID: &str = "itemIdentifier";
 
-/// The result of each job, as far as the answer tells. The driver runs the others again, each alone.
-pub(super) fn results(jobs: &[Job], answer: Result<Answer, WrapError>) -> Vec<Result<(), Failure>> {
-    let failure = match answer {
-        Ok(Answer { failed: true, errors, .. }) => errors.thrown.unwrap_or_default(),
-        Ok(Answer { body, mut errors, .. }) => match listed(&body, jobs) {
-            Ok(mut listed) => {
-                for (id, error) in &mut listed {
-                    *error = error.take().or_else(|| errors.by_record.remove(id));
-                }
-                return by_job(jobs, &listed);
-            }
-            Err(fault) => Failure::new("UnreadableBatchResponse", format!("the handler's response {fault}")),
-        },
-        Err(error) => Failure::new(error.error_type(), error.to_string()).at(Stage::Crash),
+pub(super) enum Reading {
+    /// The handler returned, and listed these failures or none.
+    Listed(List),
+    /// The call failed as a whole.
+    Failed(Failure),
+}
+
+#[derive(Default)]
+pub(super) struct List {
+    /// Each listed id, with its error if that is known.
+    pub(super) errors: HashMap<String, Option<Failure>>,
+    /// Whether the response itself holds errors, which Lambda would not know what to do with.
+    pub(super) speaks_to_backstop: bool,
+}
+
+/// `ids` are those of the records that the handler was given.
+pub(super) fn read<'a>(answer: &Result<Answer, WrapError>, ids: impl Iterator<Item = &'a str>) -> Reading {
+    let answer = match answer {
+        Ok(answer) => answer,
+        Err(error) => return Reading::Failed(Failure::new(error.error_type(), error.to_string()).at(Stage::Crash)),
     };
-    if jobs.len() == 1 {
-        return vec![Err(failure)];
+    if answer.failed {
+        return Reading::Failed(answer.errors.thrown.clone().unwrap_or_default());
     }
-    tracing::warn!(
-        event = "batch_split",
-        records = jobs.len(),
-        error_type = failure.error_type,
-        "the whole batch failed, so each record will run alone"
-    );
-    Vec::new()
+    match listed(&answer.body, ids) {
+        Ok(mut errors) => {
+            let speaks_to_backstop = errors.values().any(Option::is_some);
+            for (id, error) in errors.iter_mut().filter(|(_, error)| error.is_none()) {
+                *error = answer.errors.by_record.get(id).cloned();
+            }
+            Reading::Listed(List { errors, speaks_to_backstop })
+        }
+        Err(fault) => {
+            Reading::Failed(Failure::new("UnreadableBatchResponse", format!("the handler's response {fault}")))
+        }
+    }
 }
 
 /// The ids that a response lists, each with its error if it gives one. What Lambda would take
 /// for the failure of the whole batch is a fault, and so is any other attempt at a list.
-fn listed(response: &[u8], jobs: &[Job]) -> Result<HashMap<String, Option<Failure>>, &'static str> {
+fn listed<'a>(
+    response: &[u8],
+    ids: impl Iterator<Item = &'a str>,
+) -> Result<HashMap<String, Option<Failure>>, &'static str> {
     if response.trim_ascii().is_empty() {
         return Ok(HashMap::new());
     }
@@ -50,7 +64,7 @@ fn listed(response: &[u8], jobs: &[Job]) -> Result<HashMap<String, Option<Failur
         _ if tries_to_list(&response) => return Err(r#"is not shaped as {"batchItemFailures": [...]}"#),
         _ => return Ok(HashMap::new()),
     };
-    let known: HashSet<_> = jobs.iter().map(|job| job.message.id()).collect();
+    let known: HashSet<_> = ids.collect();
     let entry = |item: &Value| match item[ID].as_str() {
         Some(id) if known.contains(id) => {
             Ok((id.to_owned(), Failure::from_json(&item["error"]).or_else(|| Failure::from_json(item))))
@@ -74,48 +88,43 @@ fn tries_to_list(response: &Value) -> bool {
     }
 }
 
-fn by_job(jobs: &[Job], listed: &HashMap<String, Option<Failure>>) -> Vec<Result<(), Failure>> {
-    let unexplained = || Failure::new("BatchItemFailure", "the handler listed the record and gave no error");
-    let mut entries: Vec<_> = jobs.iter().map(|job| listed.get(job.message.id())).collect();
-    // On FIFO, handlers stop at the first failure and list the rest, which they never ran.
-    if jobs.iter().any(|job| job.message.delivery.sequence.is_some()) {
-        let ran = entries.iter().rposition(|entry| !matches!(entry, Some(None)));
-        let stopped_at = match ran {
-            Some(place) if entries[place].is_some() => place,
-            Some(place) => place + 1,
-            None => 0,
-        };
-        entries.truncate(stopped_at + 1);
-    }
-    let mut results = vec![Ok(()); entries.len()];
-    for (result, entry) in results.iter_mut().zip(entries) {
-        if let Some(error) = entry {
-            *result = Err(error.clone().unwrap_or_else(unexplained));
+impl List {
+    /// The results of the records with these ids, up to where the handler may have stopped.
+    pub(super) fn results<'a>(&self, ids: impl Iterator<Item = &'a str>, ordered: bool) -> Vec<Result<(), Failure>> {
+        let mut entries: Vec<_> = ids.map(|id| self.errors.get(id)).collect();
+        // On FIFO, handlers stop at the first failure and list the rest, which they never ran.
+        if ordered {
+            let last_known_to_run = entries.iter().rposition(|entry| !matches!(entry, Some(None)));
+            let stopped_at = match last_known_to_run {
+                Some(failed) if entries[failed].is_some() => failed,
+                Some(succeeded) => succeeded + 1,
+                None => 0,
+            };
+            entries.truncate(stopped_at + 1);
         }
+        let result = |entry: Option<&Option<Failure>>| match entry {
+            Some(error) => Err(error.clone().unwrap_or_else(Failure::unexplained)),
+            None => Ok(()),
+        };
+        entries.into_iter().map(result).collect()
     }
-    results
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
-    use backstop_engine::{Delivery, Message};
-
     use super::*;
 
-    fn jobs(ids: &str, fifo: bool) -> Vec<Job> {
-        let job = |(position, id): (usize, char)| {
-            let delivery = Delivery { id: id.into(), sequence: fifo.then(String::new), ..Delivery::default() };
-            Job { position, message: Arc::new(Message::open("q", delivery)), attempt: 1 }
-        };
-        ids.chars().enumerate().map(job).collect()
-    }
-
-    /// The error type of each result, which is empty for a success.
-    fn read(jobs: &[Job], response: &'static str) -> Vec<String> {
-        let results = results(jobs, Ok(Answer { body: response.into(), ..Answer::default() }));
-        results.into_iter().map(|result| result.err().unwrap_or_default().error_type).collect()
+    /// The error type of each record's result, which is empty for a success, or else of the whole call.
+    fn types(ids: &str, ordered: bool, response: &'static str) -> Vec<String> {
+        let ids = || ids.split_inclusive(|_| true);
+        match read(&Ok(Answer { body: response.into(), ..Answer::default() }), ids()) {
+            Reading::Listed(list) => list
+                .results(ids(), ordered)
+                .into_iter()
+                .map(|result| result.err().unwrap_or_default().error_type)
+                .collect(),
+            Reading::Failed(failure) => vec![failure.error_type],
+        }
     }
 
     #[test]
@@ -131,7 +140,7 @@ mod tests {
             r#"{"batchItemFailures":null}"#,
             r#"{"batchItemFailures":[]}"#,
         ] {
-            assert_eq!(read(&jobs("ab", false), response), ["", ""], "{response}");
+            assert_eq!(types("ab", false, response), ["", ""], "{response}");
         }
     }
 
@@ -150,8 +159,7 @@ mod tests {
             r#"[{"itemIdentifier":"a"}]"#,
             r#""{\"batchItemFailures\":[{\"itemIdentifier\":\"a\"}]}""#,
         ] {
-            assert_eq!(read(&jobs("a", false), response), ["UnreadableBatchResponse"], "{response}");
-            assert_eq!(read(&jobs("ab", false), response), [""; 0], "{response}");
+            assert_eq!(types("ab", false, response), ["UnreadableBatchResponse"], "{response}");
         }
     }
 
@@ -161,14 +169,14 @@ mod tests {
             {"itemIdentifier":"d"},
             {"itemIdentifier":"a","error":{"type":"Nested"}},
             {"itemIdentifier":"b","errorType":"Flat"}]}"#;
-        assert_eq!(read(&jobs("abcda", false), response), ["Nested", "Flat", "", "BatchItemFailure", "Nested"]);
+        assert_eq!(types("abcda", false, response), ["Nested", "Flat", "", "BatchItemFailure", "Nested"]);
     }
 
     #[test]
     fn records_listed_behind_a_fifo_failure_are_not_blamed() {
         let rest = r#"{"batchItemFailures":[{"itemIdentifier":"b"},{"itemIdentifier":"c"}]}"#;
-        assert_eq!(read(&jobs("abc", true), rest), ["", "BatchItemFailure"]);
-        assert_eq!(read(&jobs("bc", true), rest), ["BatchItemFailure"]);
-        assert_eq!(read(&jobs("bca", true), rest), ["BatchItemFailure", "BatchItemFailure", ""]);
+        assert_eq!(types("abc", true, rest), ["", "BatchItemFailure"]);
+        assert_eq!(types("bc", true, rest), ["BatchItemFailure"]);
+        assert_eq!(types("bca", true, rest), ["BatchItemFailure", "BatchItemFailure", ""]);
     }
 }

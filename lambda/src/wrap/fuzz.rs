@@ -5,7 +5,7 @@ use std::sync::Arc;
 use backstop_engine::{Job, Message, Timestamp};
 use bytes::Bytes;
 
-use super::answer;
+use super::answer::{self, Reading};
 use super::records::Records;
 use super::runtime::Answer;
 use crate::adapter::Event;
@@ -28,7 +28,10 @@ pub fn check(event: &[u8], reply: &[u8]) {
         let alone = parse(&records.event(std::slice::from_ref(job))).expect("the handler gets an SQS event").deliveries;
         assert_eq!((alone.len(), &*alone[0].id, &*alone[0].content.body), (1, job.message.id(), job.message.body()));
     }
-    let reply = Bytes::copy_from_slice(reply);
-    assert!(answer::results(&jobs, Ok(Answer::Response(reply.clone()))).len() <= jobs.len());
-    assert!(answer::results(&jobs, Ok(Answer::Error(reply))).iter().all(Result::is_err));
+    let ids = || jobs.iter().map(|job| job.message.id());
+    let answer = |failed| Ok(Answer { failed, body: Bytes::copy_from_slice(reply), ..Answer::default() });
+    if let Reading::Listed(list) = answer::read(&answer(false), ids()) {
+        assert!(list.results(ids(), batch.fifo).len() <= jobs.len());
+    }
+    assert!(matches!(answer::read(&answer(true), ids()), Reading::Failed(_)));
 }

@@ -5,17 +5,18 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use backstop_engine::{Failure, Job, Timestamp};
+use backstop_engine::{Failure, Grouping, Job, Timestamp};
 use backstop_queue::{Clock, Handler};
 use futures_util::future::BoxFuture;
 use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::WrapError;
 use super::api::{self, DEADLINE, FUNCTION_ARN, REQUEST_ID};
+use super::caller::Caller;
 use super::records::{LOCAL_ACCOUNT, LOCAL_REGION, Records};
 use super::runtime::Runtime;
-use super::{Mode, WrapError, answer};
 
 const NAME: &str = "local";
 /// What runtimes expect Lambda to have set.
@@ -29,8 +30,8 @@ const VARIABLES: [(&str, &str); 5] = [
 
 /// A [`Handler`] that gives messages to a Lambda runtime as SQS events, just as `backstop-wrap` does.
 pub struct LocalFunction {
-    runtime: Runtime,
-    mode: Mode,
+    caller: Caller,
+    grouping: Grouping,
     timeout: Duration,
     calls: AtomicU64,
     failed_restart: Mutex<Option<WrapError>>,
@@ -42,7 +43,7 @@ impl LocalFunction {
     /// The handler is told that each call has `timeout`.
     pub async fn start(
         command: impl Fn() -> Command + Send + Sync + 'static,
-        mode: Mode,
+        grouping: Grouping,
         timeout: Duration,
     ) -> Result<Self, WrapError> {
         let as_on_lambda = move || {
@@ -52,7 +53,14 @@ impl LocalFunction {
         };
         let runtime = Runtime::new(as_on_lambda, None);
         runtime.ready().await?;
-        Ok(Self { runtime, mode, timeout, calls: 0.into(), failed_restart: None.into(), restart_failed: Notify::new() })
+        Ok(Self {
+            caller: Caller::new(runtime),
+            grouping,
+            timeout,
+            calls: 0.into(),
+            failed_restart: None.into(),
+            restart_failed: Notify::new(),
+        })
     }
 
     /// Waits until the runtime has ended and cannot be started again, and says why.
@@ -67,19 +75,19 @@ impl LocalFunction {
 
     /// Kills the runtime and whatever it started.
     pub fn kill(&self) {
-        self.runtime.kill();
+        self.caller.runtime.kill();
     }
 }
 
 #[async_trait]
 impl Handler for LocalFunction {
-    fn width(&self) -> usize {
-        self.mode.width()
+    fn grouping(&self) -> Grouping {
+        self.grouping
     }
 
     fn readiness(&self) -> Option<BoxFuture<'_, bool>> {
         Some(Box::pin(async {
-            let Err(error) = self.runtime.ready().await else { return true };
+            let Err(error) = self.caller.runtime.ready().await else { return true };
             *self.failed_restart.lock() = Some(error);
             self.restart_failed.notify_one();
             false
@@ -97,6 +105,7 @@ impl Handler for LocalFunction {
         ] {
             headers.insert(name, HeaderValue::try_from(value).expect("it is plain ASCII"));
         }
-        answer::results(jobs, self.runtime.call(&headers, Records::default().event(jobs)).await)
+        let ids = jobs.iter().map(|job| job.message.id());
+        self.caller.call(&headers, Records::default().event(jobs), ids).await.results(jobs)
     }
 }

@@ -4,6 +4,7 @@
 
 mod answer;
 mod api;
+mod caller;
 mod error;
 mod errors;
 mod family;
@@ -19,6 +20,6 @@ mod serve;
 mod upstream;
 
 pub use self::error::WrapError;
-pub use self::handler::Mode;
 pub use self::local::LocalFunction;
 pub use self::serve::serve;
+pub use crate::mode::Mode;

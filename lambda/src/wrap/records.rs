@@ -39,10 +39,15 @@ impl Records {
         Self { payload, count, spans: OnceLock::new() }
     }
 
+    /// Whether Lambda's event is the event of these jobs.
+    pub(super) fn are_just(&self, jobs: &[Job]) -> bool {
+        let untouched = |(place, job): (usize, &Job)| job.position == place && job.message.context.is_none();
+        jobs.len() == self.count && jobs.iter().enumerate().all(untouched)
+    }
+
     /// An event of just these jobs.
     pub(super) fn event(&self, jobs: &[Job]) -> Bytes {
-        let untouched = |(place, job): (usize, &Job)| job.position == place && job.message.context.is_none();
-        if jobs.len() == self.count && jobs.iter().enumerate().all(untouched) {
+        if self.are_just(jobs) {
             return self.payload.clone();
         }
         let spans = self.spans.get_or_init(|| self.find_spans().unwrap_or_default());

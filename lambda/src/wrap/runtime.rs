@@ -24,7 +24,6 @@ pub(super) struct Answer {
     /// Whether it posted an error, and not a response.
     pub(super) failed: bool,
     /// The headers that it posted.
-    #[expect(dead_code, reason = "an answer is not yet passed on")]
     pub(super) headers: HeaderMap,
     /// The response or the error report, byte for byte.
     pub(super) body: Bytes,

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backstop_engine::{Settings, Timestamp, Vars};
+use backstop_engine::{Arrival, Grouping, Settings, Timestamp, Vars};
 use backstop_queue::DriverBuilder;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
@@ -18,13 +18,15 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::Instrument;
 use tracing::level_filters::LevelFilter;
 
+use super::answer::Reading;
 use super::api::{self, DEADLINE, ERROR_TYPE, FUNCTION_ARN, INVOCATION_ID, REQUEST_ID};
+use super::caller::Caller;
 use super::handler::{Wrapped, log_failed_restart};
 use super::records::Records;
 use super::runtime::Runtime;
 use super::upstream::Upstream;
 use super::{Mode, WrapError};
-use crate::adapter::{Adapter, Event, Invocation};
+use crate::adapter::{Adapter, Event, Invocation, InvokeError};
 use crate::logging;
 use crate::settings::Program;
 
@@ -44,7 +46,7 @@ pub async fn serve(address: &str, command: Vec<OsString>) -> ExitCode {
             let mut serving = std::pin::pin!(wrapper.run());
             tokio::select! {
                 biased;
-                Ok(signal) = stop_signal() => return wrapper.runtime.signal(signal).map_or(0, |pid| await_exit(pid, signal)).into(),
+                Ok(signal) = stop_signal() => return wrapper.caller.runtime.signal(signal).map_or(0, |pid| await_exit(pid, signal)).into(),
                 Err(error) = &mut serving => error,
             }
         }
@@ -60,7 +62,7 @@ pub async fn serve(address: &str, command: Vec<OsString>) -> ExitCode {
 struct Wrapper {
     lambda: Upstream,
     adapter: Adapter,
-    runtime: Arc<Runtime>,
+    caller: Arc<Caller>,
     mode: Mode,
 }
 
@@ -87,12 +89,12 @@ impl Wrapper {
             lambda: lambda.clone(),
             mode: Mode::from_vars(&vars)?,
             adapter: Adapter::from_vars(Settings::default(), &vars, DriverBuilder::one_call_at_a_time)?,
-            runtime: Arc::new(Runtime::new(command, Some(lambda.clone()))),
+            caller: Arc::new(Caller::new(Runtime::new(command, Some(lambda.clone())))),
         })
     }
 
     async fn run(&self) -> Result<Infallible, WrapError> {
-        match self.runtime.ready().await {
+        match self.caller.runtime.ready().await {
             Ok(()) => {}
             // Lambda reports an exit better than we could.
             Err(error @ WrapError::Exited(_)) => return Err(error),
@@ -112,18 +114,23 @@ impl Wrapper {
             deadline: Timestamp::from_millis(deadline),
             function_arn: api::text(&headers, FUNCTION_ARN).into(),
         };
-        let ready =
-            async || tokio::time::timeout(clock.until(invocation.deadline - CLOSING_TIME), self.runtime.ready()).await;
+        let ready = async || {
+            tokio::time::timeout(clock.until(invocation.deadline - CLOSING_TIME), self.caller.runtime.ready()).await
+        };
         if let Err(error) = ready().await.unwrap_or(Err(WrapError::StillStarting)) {
             log_failed_restart(&error);
             self.reply(&headers, "error", report(&error)).await;
             return Ok(());
         }
         match Event::parse(&payload, clock.now()) {
-            Ok(event) if !matches!(&event, Event::Batches(batches) if batches.is_empty()) => {
-                self.handle(event, &invocation, &headers, payload).await;
+            Ok(Event::Batches(mut batches)) if self.mode == Mode::Observe && batches.len() == 1 => {
+                self.observe(batches.remove(0), &invocation, &headers, payload).await?;
             }
-            _ => self.runtime.pass(&headers, payload, &self.lambda).await?,
+            Ok(Event::Batches(batches)) if self.mode == Mode::Observe || batches.is_empty() => {
+                self.pass(&headers, payload).await?
+            }
+            Ok(event) => self.handle(event, &invocation, &headers, payload).await,
+            Err(_) => self.pass(&headers, payload).await?,
         }
         // Our next request lets Lambda freeze the sandbox, so the runtime's own comes first.
         if let Ok(Err(error)) = ready().await {
@@ -137,14 +144,68 @@ impl Wrapper {
             Event::Batches(batches) if batches.len() == 1 => Records::new(payload, batches[0].deliveries.len()),
             _ => Records::default(),
         };
-        let handler = Wrapped { runtime: self.runtime.clone(), mode: self.mode, headers: headers.clone(), records };
-        match self.adapter.invoke(event, invocation, Arc::new(handler)).await {
+        let grouping = match self.mode {
+            Mode::Record => Grouping::Alone,
+            Mode::Batch => Grouping::Heads,
+            Mode::Auto | Mode::Observe => Grouping::Whole,
+        };
+        let handler = Arc::new(Wrapped::new(self.caller.clone(), grouping, headers.clone(), records));
+        match self.adapter.invoke_wrapped(event, invocation, handler.clone(), || handler.unwrapped()).await {
             Ok(reply) => {
-                let body = serde_json::to_vec(&reply).expect("a reply is only text");
-                self.reply(headers, "response", (api::json_headers(), body.into())).await;
+                let ours = || serde_json::to_vec(&reply).expect("a reply is only text").into();
+                self.reply(
+                    headers,
+                    "response",
+                    (api::json_headers(), handler.own_response(&reply).unwrap_or_else(ours)),
+                )
+                .await;
             }
-            Err(error) => self.reply(headers, "error", own_report(error.error_type(), &error.to_string())).await,
+            Err(error) => {
+                // A mapping that lacks the flag must be named. Otherwise the handler's error says more than ours.
+                let theirs = handler.own_error().filter(|_| !matches!(error, InvokeError::PartialFailuresOff(_)));
+                let ours = || own_report(error.error_type(), &error.to_string());
+                self.reply(headers, "error", theirs.unwrap_or_else(ours)).await;
+            }
         }
+    }
+
+    async fn pass(&self, headers: &HeaderMap, payload: Bytes) -> Result<(), WrapError> {
+        self.caller.served_another_event();
+        self.caller.runtime.pass(headers, payload, &self.lambda).await
+    }
+
+    /// Passes the event and its answer on untouched, and only then works out what Backstop would have done.
+    async fn observe(
+        &self,
+        arrival: Arrival,
+        invocation: &Invocation,
+        headers: &HeaderMap,
+        payload: Bytes,
+    ) -> Result<(), WrapError> {
+        let ids = || arrival.deliveries.iter().map(|delivery| delivery.id.as_str());
+        let called = self.caller.call(headers, payload, ids()).await;
+        match &called.answer {
+            Ok(answer) if answer.failed => {
+                self.reply(headers, "error", (answer.headers.clone(), answer.body.clone())).await
+            }
+            Ok(answer) => self.reply(headers, "response", (api::json_headers(), answer.body.clone())).await,
+            // Lambda hears of an exit from ours.
+            Err(_) => {}
+        }
+        let results = match called.reading {
+            Reading::Listed(list) => Ok(list.results(ids(), arrival.fifo)),
+            Reading::Failed(failure) if arrival.deliveries.len() == 1 => Ok(vec![Err(failure)]),
+            Reading::Failed(failure) => Err(failure),
+        };
+        let observing = async {
+            match results {
+                Ok(results) => self.adapter.observe(arrival, results.into_iter().map(Some).collect(), invocation).await,
+                Err(failure) => self.adapter.observe_whole_failure(arrival, failure).await,
+            }
+        };
+        let time_left = self.adapter.driver().clock().until(invocation.deadline - CLOSING_TIME);
+        tokio::time::timeout(time_left, observing).await.ok();
+        called.answer.map(drop)
     }
 
     /// A reply that Lambda refuses deletes nothing, so the next invocation can go ahead.

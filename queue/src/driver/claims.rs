@@ -40,7 +40,7 @@ impl Run {
 
     /// A claim outlives neither the invocation nor the lease, so a crash blocks no retry.
     fn claim_expiry(&self) -> Timestamp {
-        self.times.lease.map_or(self.times.deadline, |lease| self.parts.clock.now() + lease)
+        self.lease.map_or(self.timetable.deadline, |lease| self.parts.clock.now() + lease)
     }
 
     async fn claim(&self, message: &Message, key: &IdempotencyKey) -> Result<Claim, Ending> {
@@ -58,7 +58,7 @@ impl Run {
     }
 
     async fn keep_claimed(&self, claims: &[&Claim]) -> Infallible {
-        let Some(lease) = self.times.lease else { return std::future::pending().await };
+        let Some(lease) = self.lease else { return std::future::pending().await };
         loop {
             tokio::time::sleep(lease / 3).await;
             let renew = async |Claim { key, token }: &Claim| {

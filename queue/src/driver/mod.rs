@@ -1,5 +1,6 @@
 //! The one driver: it runs a batch through the handler, the policy, the engine and the queue.
 
+mod calls;
 mod claims;
 mod keys;
 mod lanes;
@@ -10,22 +11,28 @@ mod settle;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backstop_engine::{
-    Arrival, Batch, Classifier, Decision, Outage, Policies, PolicyNews, QueueInfo, Settings, Signal, Timestamp, Tracker,
+    Arrival, Batch, Classifier, Decision, Grouping, Outage, Policies, PolicyNews, QueueInfo, Settings, Signal,
+    Timestamp, Timetable, Tracker,
 };
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::task::JoinSet;
 
-pub use self::lanes::{LaneThreads, panic_failure};
+pub use self::calls::panic_failure;
+pub use self::lanes::LaneThreads;
+use self::lanes::Lanes;
 pub use self::log::DECISION_TARGET;
 use self::queue_state::QueueState;
 use crate::{Broker, Bulk, Clock, Handler, Result, Store};
 
 /// The longest that the driver waits for any one step on a queue or a store.
 const CALL_LIMIT: Duration = Duration::from_secs(10);
+
+/// One receive cannot hide a message for more than 12 hours.
+const LONGEST_LEASE: Duration = Duration::from_hours(11);
 
 /// How much time a batch has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +85,7 @@ struct Parts {
     clock: Clock,
     store: Option<Arc<dyn Store>>,
     lane_threads: Option<Arc<dyn LaneThreads>>,
+    logs: bool,
     seeds: Mutex<fastrand::Rng>,
     queues: Mutex<HashMap<Arc<str>, Arc<QueueState>>>,
     winding_down: AtomicBool,
@@ -109,6 +117,11 @@ impl DriverBuilder {
         Self(Parts { lane_threads: Some(threads), ..self.0 })
     }
 
+    /// Keeps its decisions out of the log.
+    pub fn silent(self) -> Self {
+        Self(Parts { logs: false, ..self.0 })
+    }
+
     /// Overrides the `concurrency` of the settings that it has, for a handler that is one process.
     pub fn one_call_at_a_time(mut self) -> Self {
         Arc::make_mut(&mut self.0.settings).concurrency = 1;
@@ -131,6 +144,7 @@ impl Driver {
             clock: Clock::default(),
             store: None,
             lane_threads: None,
+            logs: true,
             seeds: Mutex::default(),
             queues: Mutex::default(),
             winding_down: AtomicBool::new(false),
@@ -163,8 +177,13 @@ impl Driver {
     }
 
     /// The settings of `queue`, as read within the last minute.
-    pub async fn describe(&self, queue: &str) -> Result<QueueInfo> {
-        self.queue_state(queue).describe(&self.0, CALL_LIMIT).await.source.clone()
+    pub async fn describe(&self, queue: &str) -> Result<Arc<QueueInfo>> {
+        self.queue_state(queue).describe(&self.0, CALL_LIMIT).await.source
+    }
+
+    /// The settings of `queue` as they were last read, if they have been.
+    pub fn last_description(&self, queue: &str) -> Option<Arc<QueueInfo>> {
+        self.queue_state(queue).latest().source.ok()
     }
 
     /// Lets running handlers end, but starts no more.
@@ -179,6 +198,19 @@ impl Driver {
         self.process_in_lanes(arrival, handler, allowance, self.0.settings.concurrency).await
     }
 
+    /// [`process`](Self::process), for a caller that has to prepare a reply which lists some messages.
+    ///
+    /// It awaits `prepare` if a call looks set to take all the time while other messages have finished.
+    pub async fn process_preparing(
+        &self,
+        arrival: Arrival,
+        handler: Arc<dyn Handler>,
+        allowance: Allowance,
+        prepare: impl Future<Output = ()>,
+    ) -> Report {
+        self.run(arrival, handler, allowance, self.0.settings.concurrency, prepare).await
+    }
+
     pub(crate) async fn process_in_lanes(
         &self,
         arrival: Arrival,
@@ -186,38 +218,50 @@ impl Driver {
         allowance: Allowance,
         most_lanes: usize,
     ) -> Report {
+        self.run(arrival, handler, allowance, most_lanes, async {}).await
+    }
+
+    async fn run(
+        &self,
+        arrival: Arrival,
+        handler: Arc<dyn Handler>,
+        allowance: Allowance,
+        most_lanes: usize,
+        prepare: impl Future<Output = ()>,
+    ) -> Report {
         let parts = &self.0;
         let queue = self.queue_state(&arrival.queue);
         let now = parts.clock.now();
         let seed = parts.seeds.lock().u64(..);
-        let batch = Batch::new(arrival, parts.settings.clone(), &mut queue.tracker.lock(), now, seed);
+        let (deadline, lease) = match allowance {
+            Allowance::Until(deadline) => (deadline, None),
+            Allowance::Lease(lease) => (now + LONGEST_LEASE, Some(lease)),
+        };
+        let (timetable, grouping) = (Timetable::new(now, deadline), handler.grouping());
+        let batch = Batch::new(arrival, grouping, timetable, parts.settings.clone(), &mut queue.tracker.lock(), seed);
         let run = Arc::new(Run {
             parts: parts.clone(),
             classifier: parts.policies.for_batch().into(),
             batch: Mutex::new(batch),
-            times: Times::new(allowance, now),
+            timetable,
+            lease,
             renewed_at: Mutex::new(now),
-            lanes: AtomicUsize::new(0),
-            most_lanes: if handler.width() > 1 { 1 } else { most_lanes },
-            lane_event: Notify::new(),
-            wants_lane: AtomicBool::new(false),
-            halted: AtomicBool::new(false),
+            lanes: Lanes::new(if grouping == Grouping::Alone { most_lanes } else { 1 }),
             queue,
             handler,
         });
 
         run.read_keys().await;
-        loop {
-            run.work().await;
-            if run.batch.lock().is_settled() {
-                break;
-            }
-            run.settle().await;
-            // A long FIFO group could go on parking, a round for each message.
-            if parts.clock.now() >= run.times.last_round {
-                break;
-            }
+        if let Some(limit) = run.with(|batch, tracker, _| batch.time_to_describe(tracker)) {
+            Box::pin(run.queue.describe(parts, limit.min(CALL_LIMIT))).await;
         }
+        let mut tasks = JoinSet::new();
+        run.work(&mut tasks).await;
+        if !run.batch.lock().is_settled() {
+            Box::pin(run.see_through(&mut tasks, prepare)).await;
+        }
+        // This stops whatever is still running.
+        drop(tasks);
         run.store_keys().await;
 
         let report = run.with(|batch, tracker, _| Report {
@@ -226,7 +270,9 @@ impl Driver {
             outage: tracker.outage(),
             policy_news: parts.policies.take_news(),
         });
-        log::report(&report, &run.queue, &parts.settings);
+        if parts.logs {
+            log::report(&report, &run.queue, &parts.settings);
+        }
         report
     }
 
@@ -243,7 +289,7 @@ impl Driver {
         if let Some(state) = queues.get(queue) {
             return state.clone();
         }
-        let state = Arc::new(QueueState::new(queue.into(), &self.0.settings));
+        let state = Arc::new(QueueState::new(queue.into(), &self.0.settings, self.0.broker.limits()));
         queues.insert(state.id.clone(), state.clone());
         state
     }
@@ -256,52 +302,53 @@ struct Run {
     handler: Arc<dyn Handler>,
     classifier: tokio::sync::Mutex<Box<dyn Classifier>>,
     batch: Mutex<Batch>,
-    times: Times,
+    timetable: Timetable,
+    /// How long each renewal hides the messages, if they need renewing.
+    lease: Option<Duration>,
     /// When the lease last began.
     renewed_at: Mutex<Timestamp>,
-    /// Lanes that are running. Each takes one job after another.
-    lanes: AtomicUsize,
-    most_lanes: usize,
-    /// A lane has ended, or has started to wait while jobs are left.
-    lane_event: Notify,
-    wants_lane: AtomicBool,
-    /// The handler can take no more of this batch.
-    halted: AtomicBool,
+    lanes: Lanes,
 }
 
 impl Run {
+    /// Takes a batch in which something went wrong, or ran late, through as many rounds as it needs.
+    async fn see_through(self: &Arc<Self>, tasks: &mut JoinSet<()>, prepare: impl Future<Output = ()>) {
+        while !self.batch.lock().is_closed() {
+            if !self.settle_if_needed().await {
+                return;
+            }
+            self.work(tasks).await;
+        }
+        let last_rounds = async {
+            loop {
+                self.judge_the_rest().await;
+                if !self.settle_if_needed().await && !self.await_last_calls().await {
+                    return;
+                }
+            }
+        };
+        if self.batch.lock().may_end_mixed() {
+            tokio::join!(last_rounds, prepare);
+        } else {
+            last_rounds.await;
+        }
+    }
+
+    /// Returns whether it made a plan.
+    async fn settle_if_needed(&self) -> bool {
+        let needed = self.batch.lock().needs_plan() && self.parts.clock.now() < self.timetable.last_round;
+        if needed {
+            self.settle().await;
+        }
+        needed
+    }
+
     fn with<T>(&self, step: impl FnOnce(&mut Batch, &mut Tracker, Timestamp) -> T) -> T {
         step(&mut self.batch.lock(), &mut self.queue.tracker.lock(), self.parts.clock.now())
     }
 
     /// The time for one call. It leaves some for another, should this one hang.
     fn call_limit(&self) -> Duration {
-        self.parts.clock.until(self.times.deadline).mul_f64(0.6).min(CALL_LIMIT)
-    }
-}
-
-struct Times {
-    /// Handlers are stopped.
-    cutoff: Timestamp,
-    /// Lanes that have not ended by themselves are left behind.
-    lanes_gone: Timestamp,
-    /// No further round starts.
-    last_round: Timestamp,
-    deadline: Timestamp,
-    lease: Option<Duration>,
-}
-
-impl Times {
-    fn new(allowance: Allowance, now: Timestamp) -> Self {
-        let (deadline, lease) = match allowance {
-            Allowance::Until(deadline) => (deadline, None),
-            // One receive cannot hide a message for more than 12 hours.
-            Allowance::Lease(lease) => (now + Duration::from_hours(11), Some(lease)),
-        };
-        let total = deadline.since(now);
-        // Enough to make a first AWS client and a few calls on a small function.
-        let reserve = (total / 5).clamp(Duration::from_millis(750), Duration::from_secs(10)).min(total / 2);
-        let cutoff = deadline - reserve;
-        Self { cutoff, lanes_gone: cutoff + reserve / 5, last_round: deadline - reserve / 3, deadline, lease }
+        self.parts.clock.until(self.timetable.deadline).mul_f64(0.6).min(CALL_LIMIT)
     }
 }

@@ -6,67 +6,94 @@ use std::time::Duration;
 
 use backstop_engine::{Limits, QueueInfo, Settings, Timestamp, Tracker};
 use parking_lot::Mutex;
+use tokio::time::timeout;
 
 use super::Parts;
 use crate::error::within;
 use crate::{Error, Result};
 
 const FRESH_FOR: Duration = Duration::from_mins(1);
-const FAILURE_FRESH_FOR: Duration = Duration::from_secs(1);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct QueueState {
     pub(super) id: Arc<str>,
     pub(super) tracker: Mutex<Tracker>,
     pub(super) low_max_receives_logged: AtomicBool,
-    description: tokio::sync::Mutex<Option<(Arc<Description>, Timestamp)>>,
+    latest: Mutex<Description>,
+    /// Held while the queue is asked, so that it is asked once.
+    schedule: tokio::sync::Mutex<Schedule>,
 }
 
+#[derive(Clone)]
 pub(super) struct Description {
-    pub(super) source: Result<QueueInfo>,
+    pub(super) source: Result<Arc<QueueInfo>>,
     pub(super) dead_letter_limits: Limits,
 }
 
+#[derive(Default)]
+struct Schedule {
+    next_at: Timestamp,
+    /// It grows while the queue is out of reach, since each try may cost a time-out.
+    pause_after_failure: Duration,
+}
+
 impl QueueState {
-    pub(super) fn new(id: Arc<str>, settings: &Settings) -> Self {
+    pub(super) fn new(id: Arc<str>, settings: &Settings, limits: Limits) -> Self {
+        let unasked = Error::Unavailable(format!("there was no time to ask for the settings of {id}"));
         Self {
             id,
             tracker: Mutex::new(Tracker::new(settings)),
             low_max_receives_logged: AtomicBool::new(false),
-            description: tokio::sync::Mutex::default(),
+            latest: Mutex::new(Description { source: Err(unasked), dead_letter_limits: limits }),
+            schedule: tokio::sync::Mutex::default(),
         }
     }
 
-    pub(super) async fn describe(&self, parts: &Parts, limit: Duration) -> Arc<Description> {
-        let unknown =
-            |error: Error| Arc::new(Description { source: Err(error), dead_letter_limits: parts.broker.limits() });
-        let refresh = async {
-            let mut cached = self.description.lock().await;
-            let known = match &*cached {
-                Some((description, stale_at)) if parts.clock.now() < *stale_at => return Ok(description.clone()),
-                known => known.as_ref().map(|(description, _)| description.clone()),
-            };
-            let (description, fresh_for) = match self.read(parts, limit / 2).await {
-                Ok(description) => (Arc::new(description), FRESH_FOR),
+    /// Reads the queue's settings if they are stale and `limit` allows, and tells the tracker.
+    pub(super) async fn describe(&self, parts: &Parts, limit: Duration) -> Description {
+        if !limit.is_zero() {
+            timeout(limit, self.refresh(parts, limit)).await.ok();
+        }
+        let latest = self.latest();
+        self.tracker.lock().described(latest.source.clone().map_err(|error| error.to_string()));
+        latest
+    }
+
+    pub(super) fn latest(&self) -> Description {
+        self.latest.lock().clone()
+    }
+
+    async fn refresh(&self, parts: &Parts, limit: Duration) {
+        let mut schedule = self.schedule.lock().await;
+        if parts.clock.now() < schedule.next_at {
+            return;
+        }
+        match self.read(parts, limit).await {
+            Ok(description) => {
+                *self.latest.lock() = description;
+                *schedule = Schedule { next_at: parts.clock.now() + FRESH_FOR, ..Schedule::default() };
+            }
+            Err(error) => {
                 // Settings seldom change, so old ones beat none.
-                Err(error) => {
-                    (known.filter(|known| known.source.is_ok()).unwrap_or_else(|| unknown(error)), FAILURE_FRESH_FOR)
+                if let Err(earlier) = &mut self.latest.lock().source {
+                    *earlier = error;
                 }
-            };
-            *cached = Some((description.clone(), parts.clock.now() + fresh_for));
-            Ok(description)
-        };
-        within(limit, &self.id, refresh).await.unwrap_or_else(unknown)
+                schedule.pause_after_failure = (schedule.pause_after_failure * 2).clamp(FIRST_PAUSE, FRESH_FOR);
+                schedule.next_at = parts.clock.now() + schedule.pause_after_failure;
+            }
+        }
     }
 
     async fn read(&self, parts: &Parts, limit: Duration) -> Result<Description> {
-        let info = within(limit, &self.id, parts.broker.describe(&self.id)).await?;
+        let info = within(limit.mul_f64(0.6), &self.id, parts.broker.describe(&self.id)).await?;
         let mut dead_letter_limits = info.limits;
         // Reading the dead-letter queue is a permission that sending to it does not need.
         if let Some(redrive) = &info.redrive
-            && let Ok(target) = within(limit / 2, &redrive.target, parts.broker.describe(&redrive.target)).await
+            && let Ok(target) =
+                within(limit.mul_f64(0.3), &redrive.target, parts.broker.describe(&redrive.target)).await
         {
             dead_letter_limits = target.limits;
         }
-        Ok(Description { source: Ok(info), dead_letter_limits })
+        Ok(Description { source: Ok(info.into()), dead_letter_limits })
     }
 }

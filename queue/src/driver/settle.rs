@@ -1,6 +1,6 @@
 //! Makes the queue calls of one plan.
 
-use backstop_engine::{Destination, Outgoing, Plan, Queues};
+use backstop_engine::{Destination, Outgoing, Plan};
 
 use super::Run;
 use crate::{Bulk, Hide};
@@ -8,12 +8,8 @@ use crate::{Bulk, Hide};
 impl Run {
     pub(super) async fn settle(&self) {
         let description = self.queue.describe(&self.parts, self.call_limit()).await;
-        let unknown = description.source.as_ref().err().map(ToString::to_string).unwrap_or_default();
-        let queues = Queues {
-            source: description.source.as_ref().map_err(|_| unknown.as_str()),
-            dead_letter_limits: description.dead_letter_limits,
-        };
-        let Plan { sends, hides } = self.with(|batch, tracker, now| batch.plan(queues, tracker, now));
+        let Plan { sends, hides } =
+            self.with(|batch, tracker, now| batch.plan(description.dead_letter_limits, tracker, now));
 
         // A key is stored before its message is parked, or later ones could slip past it.
         let unstored = self.store_keys().await;
@@ -29,21 +25,23 @@ impl Run {
         let (hidden, hides): (Vec<usize>, Vec<Hide>) =
             hides.into_iter().map(|(position, receipt, duration)| (position, Hide { receipt, duration })).unzip();
 
-        let target = queues.source.ok().and_then(|info| info.redrive.as_ref()).map_or("", |redrive| &redrive.target);
+        let target = description
+            .source
+            .as_ref()
+            .ok()
+            .and_then(|info| info.redrive.as_ref())
+            .map_or("", |redrive| &redrive.target);
         let (broker, limit) = (&*self.parts.broker, self.call_limit());
         let (source, target) = (Bulk::new(broker, &self.queue.id, limit), Bulk::new(broker, target, limit));
         let (copied, parked, hide_results) =
             tokio::join!(source.send(&copies.1), target.send(&dead_letters.1), source.hide(&hides));
 
-        self.with(|batch, _, now| {
+        self.with(|batch, tracker, now| {
             for (position, result) in copies.0.into_iter().zip(copied).chain(dead_letters.0.into_iter().zip(parked)) {
                 batch.sent(position, result.map_err(|error| error.to_string()), now);
             }
-            for (position, result) in hidden.into_iter().zip(hide_results) {
-                if let Err(error) = result {
-                    batch.not_hidden(position, error.to_string());
-                }
-            }
+            let hide_results = hide_results.into_iter().map(|result| result.map_err(|error| error.to_string()));
+            batch.hidden(hidden.into_iter().zip(hide_results).collect(), tracker);
         });
     }
 }
