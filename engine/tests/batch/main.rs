@@ -1,0 +1,5 @@
+//! Tables that drive `Batch` directly, with no queue, handler or clock.
+
+mod calls;
+mod planning;
+mod rig;
