@@ -109,6 +109,11 @@ impl Adapter {
         }
     }
 
+    /// Has it read its mappings, as a deployed function does.
+    pub fn reading_mappings(self, aws: Aws, vars: &Vars) -> Result<Self, Error> {
+        Ok(Self { partial_failures: Some(PartialFailures::from_vars(aws, vars)?), ..self })
+    }
+
     /// Its driver.
     pub fn driver(&self) -> &Driver {
         &self.driver

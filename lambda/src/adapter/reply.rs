@@ -45,7 +45,7 @@ pub enum InvokeError {
     #[error("the handler keeps failing, so Backstop is holding this batch until a probe succeeds")]
     Outage,
     /// A wrapped handler threw, crashed or hung, and nothing of its batch was finished.
-    #[error("the handler finished no record of the batch")]
+    #[error("the handler crashed, hung or gave an unreadable response, and finished no record")]
     HandlerFailed,
     /// A scheduled probe could not do its job.
     #[error("the probe failed: {0}")]
@@ -90,14 +90,12 @@ impl Adapter {
     ) -> Result<Reply, InvokeError> {
         let records: usize = reports.iter().map(|(_, report)| report.decisions.len()).sum();
         let staying_records: Vec<_> = reports.iter().flat_map(|(_, report)| staying(report)).collect();
-        // Failing the invocation is then as good as a list, and needs no flag and no look-up.
-        if staying_records.len() == records && self.partial_failures.is_some() {
-            if reports.iter().any(|(_, report)| report.outage.is_some()) {
-                return Err(InvokeError::Outage);
-            }
-            if unwrapped.failed && records > 1 {
-                return Err(InvokeError::HandlerFailed);
-            }
+        // Failing the invocation needs no flag and no look-up, so a whole fleet can do it.
+        if self.partial_failures.is_some() && reports.iter().any(|(_, report)| report.outage.is_some()) {
+            return Err(self.fail_with(InvokeError::Outage, reports, invocation).await);
+        }
+        if unwrapped.failed && records > 1 && staying_records.len() == records {
+            return Err(InvokeError::HandlerFailed);
         }
         let is_handlers_own_list =
             staying_records.iter().all(|decision| unwrapped.listed.contains(decision.message.id()));
@@ -109,15 +107,20 @@ impl Adapter {
                 Flag::Off(problem) => InvokeError::PartialFailuresOff(problem),
             };
             tracing::error!(event = "partial_failures_off", queue = &**queue, "{error}");
-            for (queue, report) in reports {
-                self.driver.acknowledge(queue, report, self.time_left(invocation)).await;
-            }
-            return Err(error);
+            return Err(self.fail_with(error, reports, invocation).await);
         }
         let mut listed = HashSet::new();
         let ids = staying_records.iter().map(|decision| &decision.message.delivery.id).filter(|id| listed.insert(*id));
         let batch_item_failures = ids.map(|id| ItemFailure { item_identifier: id.clone() }).collect();
         Ok(Reply { batch_item_failures, check: None })
+    }
+
+    /// Lambda deletes nothing after a failed invocation, so the finished messages are deleted here.
+    async fn fail_with(&self, error: InvokeError, reports: &Reports, invocation: &Invocation) -> InvokeError {
+        for (queue, report) in reports {
+            self.driver.acknowledge(queue, report, self.time_left(invocation)).await;
+        }
+        error
     }
 
     pub(super) async fn flag(&self, queue: &str, batch_size: usize, invocation: &Invocation) -> Flag {

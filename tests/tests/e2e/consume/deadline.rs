@@ -12,7 +12,7 @@ async fn only_unfinished_records_are_reported_and_none_is_blamed() {
     rig.timeout = SECOND.mul_f64(4.5);
     let bodies: Vec<_> = (0..10).map(|n| format!("slow {n}")).collect();
     rig.put(&bodies.iter().map(String::as_str).collect::<Vec<_>>());
-    assert_eq!(rig.step().await, bodies[3..]);
+    assert_eq!(rig.step().await, bodies[4..]);
     assert_eq!(rig.sqs.counts().hide + rig.sqs.counts().send, 0);
 }
 

@@ -1,5 +1,6 @@
 //! Consuming a queue: what happens to each message, through the driver, a function and `backstop run`.
 
+mod control_plane;
 mod deadline;
 mod emulated;
 mod events;

@@ -43,14 +43,15 @@ async fn a_day_long_backoff_stays_under_the_cap_and_a_refusal_loses_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unknown_error_gets_a_few_attempts() {
+async fn an_unknown_error_gets_what_its_queue_would_have_given_it() {
     let mut rig = Rig::new("orders", 10);
     rig.put(&["odd"]);
     assert_eq!(rig.step().await, ["odd"]);
     rig.drain().await;
     let context = rig.only_context();
-    assert_eq!((context.class, context.reason, context.attempts), (Class::Unknown, Some(Reason::Exhausted), 3));
-    assert!(context.first_failure_at < context.last_failure_at);
+    assert_eq!((context.class, context.reason, context.attempts), (Class::Unknown, Some(Reason::Exhausted), 11));
+    let failing_for = context.last_failure_at.unwrap().since(context.first_failure_at.unwrap());
+    assert!(failing_for >= rig.sqs.info(&rig.queue).visibility * 9, "{failing_for:?}");
 }
 
 #[tokio::test(start_paused = true)]
@@ -160,6 +161,7 @@ async fn a_message_is_parked_before_retention_would_delete_it() {
 async fn a_dead_letter_moved_back_by_another_tool_starts_afresh() {
     let mut rig = Rig::new("orders", 10);
     let id = rig.put_content(Content::new("odd"));
+    rig.policy = policy(|attempt| if attempt < 3 { Action::RetryAfter(SECOND) } else { Action::Park });
     rig.drain().await;
     rig.move_back();
     rig.drain().await;

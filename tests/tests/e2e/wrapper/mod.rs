@@ -1,6 +1,8 @@
 //! `backstop-wrap` in front of AWS's own runtime clients.
 
+mod auto;
 mod local;
+mod observe;
 mod outcomes;
 mod pass_through;
 mod restarts;
@@ -11,13 +13,25 @@ use std::time::Duration;
 
 use backstop_engine::{Content, Context, Message};
 use backstop_tests::{Front, Function, Language, Mapping, Outcome, binary, peers, repository};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 fn fixtures() -> PathBuf {
     repository().join("tests/fixtures/wrapped")
+}
+
+fn fine(id: &str) -> Value {
+    json!({ "id": id })
+}
+
+fn invalid(id: &str) -> Value {
+    json!({ "id": id, "fail": { "type": "ValidationError", "message": "quantity must be positive" } })
+}
+
+fn slow(id: &str) -> Value {
+    json!({ "id": id, "fail": { "type": "TimeoutError", "message": "timed out" } })
 }
 
 /// A queue with a dead-letter queue and a correct mapping.
@@ -43,7 +57,7 @@ impl Scene {
     fn wrapped(&self, language: Language, root: &Path, handler: &str) -> Command {
         let mut command =
             language.command(&peers(), root, handler, Some(&binary("backstop-wrap")), self.front.endpoint());
-        command.env("BROKEN_FLAG", self.broken_flag()).env("SCRIPTED_LOG", self.folder.path().join("calls"));
+        command.env("BROKEN_FLAG", self.broken_flag()).env("SCRIPTED_LOG", self.calls_file());
         command.env("BACKSTOP_QUICK_RETRIES", "0");
         command
     }
@@ -57,14 +71,24 @@ impl Scene {
         self.wrapped(language, &fixtures(), "unruly.handler")
     }
 
+    fn unruly_by_record(&self, language: Language) -> Command {
+        let mut command = self.unruly(language);
+        command.env("BACKSTOP_MODE", "record");
+        command
+    }
+
     /// While this file exists, the unruly handlers cannot be loaded.
     fn broken_flag(&self) -> PathBuf {
         self.folder.path().join("broken")
     }
 
+    fn calls_file(&self) -> PathBuf {
+        self.folder.path().join("calls")
+    }
+
     /// The ids that the scripted handlers have run.
     fn calls(&self) -> Vec<String> {
-        std::fs::read_to_string(self.folder.path().join("calls")).unwrap().lines().map(Into::into).collect()
+        std::fs::read_to_string(self.calls_file()).unwrap().lines().map(Into::into).collect()
     }
 
     fn send(&self, bodies: impl IntoIterator<Item = impl ToString>) -> Vec<String> {

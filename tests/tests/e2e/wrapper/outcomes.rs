@@ -7,23 +7,11 @@ use serde_json::json;
 
 use super::*;
 
-fn fine(id: &str) -> Value {
-    json!({ "id": id })
-}
-
-fn invalid(id: &str) -> Value {
-    json!({ "id": id, "fail": { "type": "ValidationError", "message": "quantity must be positive" } })
-}
-
-fn slow(id: &str) -> Value {
-    json!({ "id": id, "fail": { "type": "TimeoutError", "message": "timed out" } })
-}
-
 #[test]
 fn poison_is_parked_with_its_stack_and_a_timeout_backs_off() {
     for (language, module) in [(Language::Python, "plain"), (Language::Node, "plain"), (Language::Python, "batch")] {
         let scene = Scene::standard();
-        let function = Function::start(&mut scene.scripted(language, module));
+        let function = Function::start(scene.scripted(language, module).env("BACKSTOP_MODE", "record"));
         let ids =
             scene.send([fine("a").to_string(), invalid("b").to_string(), slow("c").to_string(), r#"{"id":"#.into()]);
 
@@ -97,9 +85,10 @@ fn an_outage_opens_the_breaker_and_parks_nothing() {
         let function = Function::start(&mut scene.scripted(language, "plain"));
         scene.send((0..50).map(|number| slow(&number.to_string())));
         let batch = scene.front.sqs().take(&scene.queue, 50);
-        assert_eq!(function.deliver(scene.front.sqs(), &scene.queue, &batch, TIMEOUT).failed_ids().len(), 50);
-        // The breaker's twenty samples, and one probe.
-        assert_eq!((scene.calls().len(), scene.dead_letters().len()), (21, 0));
+        let outcome = function.deliver(scene.front.sqs(), &scene.queue, &batch, TIMEOUT);
+        assert_eq!((outcome.error()["errorType"].as_str(), scene.front.control_plane_requests()), (Some("TimeoutError"), 0));
+        // The whole batch, the breaker's twenty samples, and one probe.
+        assert_eq!((scene.calls().len(), scene.dead_letters().len()), (22, 0));
     }
 }
 
@@ -108,7 +97,7 @@ fn a_handler_sees_each_record_as_lambda_gave_it_and_a_copy_as_it_was_first_sent(
     for language in Language::ALL {
         let scene = Scene::new("orders", 1);
         let (sqs, function) =
-            (scene.front.sqs(), Function::start(scene.unruly(language).env("BACKSTOP_MAX_DELAY", "1ms")));
+            (scene.front.sqs(), Function::start(scene.unruly_by_record(language).env("BACKSTOP_MAX_DELAY", "1ms")));
         let mut content = Content::new(r#"{"throw":"TimeoutError","note":"é\n"}"#);
         content.attributes = (0..10).map(|number| (format!("a{number}"), Attribute::binary([number]))).collect();
         let first_id = sqs.put(&scene.queue, content).unwrap();
@@ -152,7 +141,7 @@ fn a_handlers_own_list_of_failures_is_obeyed_even_when_it_is_malformed() {
         let scene = Scene::standard();
         let listing = |id: &str| json!({ "return": { "batchItemFailures": [{ "itemIdentifier": id }] } });
         let ids = scene.send([json!({ "return": { "statusCode": 200 } }), listing("unknown")]);
-        let outcome = scene.deliver(&Function::start(&mut scene.unruly(language)));
+        let outcome = scene.deliver(&Function::start(&mut scene.unruly_by_record(language)));
         assert_eq!(outcome.failed_ids(), [&*ids[1]]);
         assert_eq!(blamed(&outcome), [(ids[1].clone(), "UnreadableBatchResponse".into())]);
     }
@@ -178,8 +167,9 @@ fn in_batch_mode_the_examples_give_each_failure_its_error() {
 
 #[test]
 fn in_batch_mode_a_failure_of_the_whole_batch_is_traced_to_its_record() {
-    for (language, culprit) in
-        [(Language::Python, json!({ "throw": "TimeoutError" })), (Language::Node, json!({ "exit": 1 }))]
+    // A crash is blamed only when it repeats in a process that has run nothing else.
+    for (language, culprit, expected) in
+        [(Language::Python, json!({ "throw": "TimeoutError" }), &[3, 1, 1, 1][..]), (Language::Node, json!({ "exit": 1 }), &[3, 1, 1, 1, 1])]
     {
         let scene = Scene::standard();
         let function = Function::start(scene.unruly(language).env("BACKSTOP_MODE", "batch"));
@@ -188,7 +178,7 @@ fn in_batch_mode_a_failure_of_the_whole_batch_is_traced_to_its_record() {
         assert_eq!(outcome.failed_ids(), [&*ids[1]]);
         let sizes =
             lines_with(&outcome, "seen").into_iter().map(|line| line["seen"]["Records"].as_array().unwrap().len());
-        assert_eq!(sizes.collect::<Vec<_>>(), [3, 1, 1, 1]);
+        assert_eq!(sizes.collect::<Vec<_>>(), expected);
     }
 }
 

@@ -63,7 +63,7 @@ fn every_record_gets_the_invocations_headers_through_a_chain_of_wrappers() {
     for language in Language::ALL {
         let scene = Scene::standard();
         let function =
-            Function::start(scene.unruly(language).env("BACKSTOP_NEXT_WRAPPER", fixtures().join("other-wrapper")));
+            Function::start(scene.unruly_by_record(language).env("BACKSTOP_NEXT_WRAPPER", fixtures().join("other-wrapper")));
         scene.send(["{}", "{}"]);
         let event = sqs_event(&scene.queue, &scene.front.sqs().take(&scene.queue, 10)).to_string();
         let headers = [
@@ -74,7 +74,8 @@ fn every_record_gets_the_invocations_headers_through_a_chain_of_wrappers() {
         let outcome = function.invoke_with_headers(event, TIMEOUT, &headers);
         assert_eq!(outcome.headers["lambda-runtime-invocation-id"], "try-2");
         let seen = lines_with(&outcome, "seen");
-        assert_eq!((seen.len(), &seen[0]["request"]), (2, &seen[1]["request"]));
+        assert_eq!((seen.len(), seen[0]["request"].as_str()), (2, Some("10000000-0000-4000-8000-000000000000")));
+        assert_ne!(seen[0]["request"], seen[1]["request"]);
         assert_eq!([&seen[1]["trace"], &seen[1]["tenant"], &seen[1]["chained"]], ["Root=1-a-b", "blue", "yes"]);
         assert_eq!(scene.front.actions(), [""; 0]);
     }
@@ -83,7 +84,7 @@ fn every_record_gets_the_invocations_headers_through_a_chain_of_wrappers() {
 #[test]
 fn what_stops_the_wrapper_from_starting_is_reported_as_an_init_error() {
     for (name, value, cure) in [
-        ("BACKSTOP_MODE", "all", "use record or batch"),
+        ("BACKSTOP_MODE", "all", "use auto, record, batch or observe"),
         ("BACKSTOP_MAX_DELAY", "soon", "BACKSTOP_MAX_DELAY"),
         ("BACKSTOP_NEXT_WRAPPER", "/absent/wrapper", "cannot start /absent/wrapper"),
         ("AWS_LAMBDA_MAX_CONCURRENCY", "8", "Managed Instances"),

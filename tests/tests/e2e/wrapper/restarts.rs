@@ -97,7 +97,7 @@ fn an_error_header_of_a_megabyte_is_passed_on() {
 fn with_no_limit_of_its_own_a_hang_is_answered_before_the_deadline() {
     for language in Language::ALL {
         let scene = Scene::standard();
-        let function = Function::start(&mut scene.unruly(language));
+        let function = Function::start(&mut scene.unruly_by_record(language));
         let ids = scene.send([json!({}), json!({ "hang": true }), json!({})]);
         let outcome = scene.deliver_within(&function, Duration::from_secs(6));
         assert_eq!(outcome.failed_ids(), ids[1..]);
@@ -110,11 +110,11 @@ fn with_no_limit_of_its_own_a_hang_is_answered_before_the_deadline() {
 fn a_runtime_that_cannot_start_again_leaves_the_rest_untried() {
     for language in Language::ALL {
         let scene = Scene::standard();
-        let function = Function::start(&mut scene.unruly(language));
+        let function = Function::start(&mut scene.unruly_by_record(language));
         let ids = scene.send([json!({}), json!({ "break": true, "exit": 1 }), json!({})]);
         let outcome = scene.deliver(&function);
         assert_eq!(outcome.failed_ids(), ids[1..]);
-        assert_eq!(blamed(&outcome).len(), 1);
+        assert_eq!(blamed(&outcome), [], "the crash was not seen to repeat");
 
         assert!(function.invoke("{}", TIMEOUT).error()["errorMessage"].as_str().unwrap().contains("cannot load"));
         std::fs::remove_file(scene.broken_flag()).unwrap();
