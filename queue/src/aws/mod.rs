@@ -2,6 +2,8 @@
 
 mod errors;
 mod http;
+#[cfg(feature = "aws-login")]
+mod login;
 mod roots;
 
 use std::sync::Arc;
@@ -71,6 +73,10 @@ impl Aws {
         }
         if let Some(region) = &self.region {
             loader = loader.region(Region::new(region.clone()));
+        }
+        #[cfg(feature = "aws-login")]
+        if let Some(credentials) = login::provider(self.profile.clone()).await {
+            loader = loader.credentials_provider(credentials);
         }
         loader.load().await
     }

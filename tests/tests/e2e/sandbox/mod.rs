@@ -1,6 +1,7 @@
 //! Backstop where it really runs: in Lambda's sandbox, and behind the networks that functions have.
 
 mod languages;
+mod login;
 mod network;
 mod policies;
 #[cfg(target_os = "linux")]
