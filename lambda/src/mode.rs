@@ -1,6 +1,6 @@
 //! How Backstop stands between Lambda and a handler.
 
-use backstop_engine::{SettingError, Vars};
+use backstop_engine::{Grouping, SettingError, Vars};
 
 /// The value of `BACKSTOP_MODE`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,5 +27,13 @@ impl Mode {
             _ => Err("use auto, record, batch or observe".into()),
         });
         mode.map(Option::unwrap_or_default)
+    }
+
+    pub(crate) fn grouping(self) -> Grouping {
+        match self {
+            Self::Record => Grouping::Alone,
+            Self::Batch => Grouping::Heads,
+            Self::Auto | Self::Observe => Grouping::Whole,
+        }
     }
 }

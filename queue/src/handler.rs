@@ -14,6 +14,11 @@ pub trait Handler: Send + Sync {
         Grouping::Alone
     }
 
+    /// How many messages a worker should put in each of its batches, if that is not the worker's to choose.
+    fn batch_size(&self) -> Option<usize> {
+        None
+    }
+
     /// What to wait for before each call, if anything, such as a process that is starting. No job is
     /// blamed for that time. If it gives false, the rest of the batch is left untried.
     fn readiness(&self) -> Option<BoxFuture<'_, bool>> {

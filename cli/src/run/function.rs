@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use backstop_engine::{Grouping, Settings, Vars};
+use backstop_engine::{Settings, Vars};
 use backstop_lambda::wrap::{LocalFunction, Mode};
 
 /// Stand-ins for AWS's runtime clients, which need a C++ build on most machines.
@@ -17,6 +17,7 @@ const NODE_RUNTIME: &str = include_str!("runtimes/node.mjs");
 pub(super) async fn start(
     handler: &str,
     runtime: &[OsString],
+    batch_size: Option<usize>,
     settings: &Settings,
     vars: &Vars,
     divert_output: bool,
@@ -32,11 +33,7 @@ pub(super) async fn start(
         command
     };
     let timeout = settings.handler_timeout.unwrap_or_default();
-    let starting = LocalFunction::start(
-        command,
-        if Mode::from_vars(vars)? == Mode::Batch { Grouping::Heads } else { Grouping::Alone },
-        timeout,
-    );
+    let starting = LocalFunction::start(command, Mode::from_vars(vars)?, batch_size, timeout);
     let patience = timeout.max(std::time::Duration::from_mins(1));
     let started = tokio::time::timeout(patience, starting).await.ok();
     Ok(started.context("the runtime never asked for an event: is COMMAND a Lambda runtime client?")??)

@@ -51,6 +51,9 @@ pub(crate) struct Args {
     /// Run a Python or Node Lambda handler, such as app.handler; COMMAND, if given, is its runtime
     #[arg(long, value_name = "HANDLER", conflicts_with = "concurrency")]
     pub(crate) lambda: Option<String>,
+    /// Give the Lambda handler batches of this size, as its mapping and the wrapper would [default: one record to a call]
+    #[arg(long, value_name = "COUNT", requires = "lambda", value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    batch_size: Option<u16>,
     /// First send this file, one message on each line; - is standard input
     #[arg(long, short, value_name = "FILE")]
     input: Option<PathBuf>,
@@ -96,7 +99,17 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let vars = Vars::from_env();
     let settings = settings(&args, &vars)?;
     let handler: Arc<dyn Work> = match &args.lambda {
-        Some(name) => Arc::new(function::start(name, &args.command, &settings, &vars, globals.output.json).await?),
+        Some(name) => Arc::new(
+            function::start(
+                name,
+                &args.command,
+                args.batch_size.map(Into::into),
+                &settings,
+                &vars,
+                globals.output.json,
+            )
+            .await?,
+        ),
         None => Arc::new(CommandHandler::new(&args.command, globals.output.json)?),
     };
     let built = built_from_rules(args.policy.as_deref())?;

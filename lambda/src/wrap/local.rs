@@ -12,11 +12,11 @@ use http::HeaderValue;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::WrapError;
 use super::api::{self, DEADLINE, FUNCTION_ARN, REQUEST_ID};
 use super::caller::Caller;
 use super::records::{LOCAL_ACCOUNT, LOCAL_REGION, Records};
 use super::runtime::Runtime;
+use super::{Mode, WrapError};
 
 const NAME: &str = "local";
 /// What runtimes expect Lambda to have set.
@@ -31,7 +31,8 @@ const VARIABLES: [(&str, &str); 5] = [
 /// A [`Handler`] that gives messages to a Lambda runtime as SQS events, just as `backstop-wrap` does.
 pub struct LocalFunction {
     caller: Caller,
-    grouping: Grouping,
+    mode: Mode,
+    batch_size: Option<usize>,
     timeout: Duration,
     calls: AtomicU64,
     failed_restart: Mutex<Option<WrapError>>,
@@ -40,10 +41,11 @@ pub struct LocalFunction {
 
 impl LocalFunction {
     /// Starts the runtime that `command` makes, and waits until it has loaded its handler.
-    /// The handler is told that each call has `timeout`.
+    /// The handler is told that each call has `timeout`. `batch_size` is that of its mapping, if known.
     pub async fn start(
         command: impl Fn() -> Command + Send + Sync + 'static,
-        grouping: Grouping,
+        mode: Mode,
+        batch_size: Option<usize>,
         timeout: Duration,
     ) -> Result<Self, WrapError> {
         let as_on_lambda = move || {
@@ -55,7 +57,8 @@ impl LocalFunction {
         runtime.ready().await?;
         Ok(Self {
             caller: Caller::new(runtime),
-            grouping,
+            mode,
+            batch_size,
             timeout,
             calls: 0.into(),
             failed_restart: None.into(),
@@ -82,7 +85,15 @@ impl LocalFunction {
 #[async_trait]
 impl Handler for LocalFunction {
     fn grouping(&self) -> Grouping {
-        self.grouping
+        match (self.mode, self.batch_size) {
+            // The handler may sit behind a mapping whose batches are of one.
+            (Mode::Auto, None) => Grouping::Alone,
+            _ => self.mode.grouping(),
+        }
+    }
+
+    fn batch_size(&self) -> Option<usize> {
+        self.batch_size
     }
 
     fn readiness(&self) -> Option<BoxFuture<'_, bool>> {

@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backstop_engine::{Arrival, Grouping, Settings, Timestamp, Vars};
+use backstop_engine::{Arrival, Settings, Timestamp, Vars};
 use backstop_queue::DriverBuilder;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
@@ -144,12 +144,7 @@ impl Wrapper {
             Event::Batches(batches) if batches.len() == 1 => Records::new(payload, batches[0].deliveries.len()),
             _ => Records::default(),
         };
-        let grouping = match self.mode {
-            Mode::Record => Grouping::Alone,
-            Mode::Batch => Grouping::Heads,
-            Mode::Auto | Mode::Observe => Grouping::Whole,
-        };
-        let handler = Arc::new(Wrapped::new(self.caller.clone(), grouping, headers.clone(), records));
+        let handler = Arc::new(Wrapped::new(self.caller.clone(), self.mode.grouping(), headers.clone(), records));
         match self.adapter.invoke_wrapped(event, invocation, handler.clone(), || handler.unwrapped()).await {
             Ok(reply) => {
                 let ours = || serde_json::to_vec(&reply).expect("a reply is only text").into();

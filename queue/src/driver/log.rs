@@ -22,6 +22,9 @@ pub(super) fn report(report: &Report, queue: &QueueState, settings: &Settings) {
     for signal in &report.signals {
         let (event, queue) = (signal.as_str(), &*queue.id);
         match signal {
+            _ if settings.observing => {
+                warn!(event, queue, observed = true, "only observing: the guard would have changed")
+            }
             Signal::BreakerOpened => error!(event, queue, "most attempts are failing: holding messages and probing"),
             Signal::BreakerClosed => warn!(event, queue, "an attempt succeeded: running messages again"),
             Signal::ParkBudgetEmpty => {
@@ -57,6 +60,7 @@ fn log_decision(decision: &Decision, settings: &Settings) {
             $level!(
                 target: DECISION_TARGET,
                 event = "decision",
+                observed = settings.observing.then_some(true),
                 outcome = outcome.name(),
                 reason,
                 queue = &*message.queue,
@@ -96,6 +100,7 @@ fn log_decision(decision: &Decision, settings: &Settings) {
         };
     }
     match outcome {
+        _ if settings.observing => line!(info, "only observing: this is what Backstop would have done"),
         Outcome::Stuck { .. } => line!(error, "could not park the message, so it stays on its queue"),
         Outcome::Waiting { hold: Some(HoldCause::Stalled), .. } => {
             line!(error, "the group is stalled behind this message")

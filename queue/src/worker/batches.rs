@@ -59,7 +59,10 @@ impl Batches {
 
     /// How many more messages it can start on.
     pub(super) fn room(&self) -> usize {
-        self.free_slots() * self.size
+        match self.handler.batch_size() {
+            Some(size) => self.free_slots().min(1) * size,
+            None => (self.free_slots() * self.size).min(self.driver.broker().limits().batch_entries),
+        }
     }
 
     fn free_slots(&self) -> usize {
@@ -68,7 +71,8 @@ impl Batches {
 
     /// Starts the deliveries in as many batches as are free.
     pub(super) fn share_out(&mut self, deliveries: Vec<Delivery>) {
-        for share in deal(deliveries, self.fifo, self.free_slots()) {
+        let hands = if self.handler.batch_size().is_some() { 1 } else { self.free_slots() };
+        for share in deal(deliveries, self.fifo, hands) {
             self.start_one(share);
         }
     }

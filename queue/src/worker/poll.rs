@@ -28,7 +28,18 @@ pub(super) enum Polled {
 impl Poll<'_> {
     pub(super) async fn run(self) -> Result<Polled> {
         let Self { broker, queue, how, ends_if_empty } = self;
-        let deliveries = within(how.wait + GRACE, queue, broker.receive(queue, how)).await?;
+        let receive = async |wanted: usize, wait| {
+            let how = Receive { max: wanted.min(broker.limits().batch_entries), wait, ..how };
+            within(wait + GRACE, queue, broker.receive(queue, how)).await
+        };
+        let mut deliveries = receive(how.max, how.wait).await?;
+        // A batch may be larger than one receive. Whatever goes wrong then, what has come is kept.
+        while how.max > broker.limits().batch_entries && (1..how.max).contains(&deliveries.len()) {
+            match receive(how.max - deliveries.len(), Duration::ZERO).await {
+                Ok(more) if !more.is_empty() => deliveries.extend(more),
+                _ => break,
+            }
+        }
         if deliveries.is_empty()
             && ends_if_empty
             && within(GRACE, queue, broker.describe(queue)).await?.depth.total() == 0

@@ -168,7 +168,7 @@ impl<'a> Shift<'a> {
         let limits = self.driver.broker().limits();
         let wait = if matches!(self.until, Until::Drained { .. }) { Duration::ZERO } else { LONG_POLL };
         let visibility = (self.batches.lease() + kept_for).min(limits.hide);
-        Step::Poll(Receive { max: messages.min(limits.batch_entries), wait, visibility })
+        Step::Poll(Receive { max: messages, wait, visibility })
     }
 
     /// Skips to `moment` in a trial. Otherwise pauses until then, or for `longest`.

@@ -13,7 +13,11 @@ fn a_healthy_batch_reaches_the_handler_in_one_call_unchanged() {
         for (place, body) in [json!({}), json!({}), json!({ "return": { "statusCode": 200 } })].iter().enumerate() {
             let content = Content { group: Some("g".into()), ..Content::new(body.to_string()) };
             let deduplication_id = queue.ends_with(".fifo").then(|| place.to_string());
-            scene.front.sqs().put(&scene.queue, backstop_engine::Outgoing { deduplication_id, ..content.into() }).unwrap();
+            scene
+                .front
+                .sqs()
+                .put(&scene.queue, backstop_engine::Outgoing { deduplication_id, ..content.into() })
+                .unwrap();
         }
         let event = sqs_event(&scene.queue, &scene.front.sqs().take(&scene.queue, 10));
         let outcome = Function::start(&mut scene.unruly(language)).invoke(event.to_string(), TIMEOUT);
@@ -31,7 +35,8 @@ fn a_handler_is_told_when_it_will_be_stopped() {
     scene.send(["{}"]);
     let deadline = (Clock::default().now() + TIMEOUT).as_millis();
     let event = sqs_event(&scene.queue, &scene.front.sqs().take(&scene.queue, 10)).to_string();
-    let outcome = function.invoke_with_headers(event, TIMEOUT, &[("lambda-runtime-deadline-ms", &deadline.to_string())]);
+    let outcome =
+        function.invoke_with_headers(event, TIMEOUT, &[("lambda-runtime-deadline-ms", &deadline.to_string())]);
     let kept_back = deadline - outcome.response().as_u64().unwrap();
     assert!((50..=300).contains(&kept_back), "{kept_back} ms");
 }
@@ -44,7 +49,10 @@ fn poison_in_a_looping_handler_is_parked_by_its_second_call() {
         let outcome = scene.deliver(&Function::start(&mut scene.scripted(language, "plain")));
         assert_eq!((outcome.failed_ids(), scene.calls().concat()), (vec![ids[2].clone()], "ababcd".into()));
         let [letter] = &scene.dead_letters()[..] else { panic!("{}", outcome.logs) };
-        assert_eq!((letter.class, &*letter.error.as_ref().unwrap().message), (Class::Permanent, "quantity must be positive"));
+        assert_eq!(
+            (letter.class, &*letter.error.as_ref().unwrap().message),
+            (Class::Permanent, "quantity must be positive")
+        );
     }
 }
 
@@ -57,8 +65,11 @@ fn with_no_route_to_aws_the_reply_is_the_handlers_own() {
             let event = sqs_event(&scene.queue, &scene.front.sqs().take(&scene.queue, 10)).to_string();
             let [bare, wrapped] = [None, Some(binary("backstop-wrap"))].map(|wrapper| {
                 let (root, handler) = (peers().join("python"), format!("{module}.handler"));
-                let mut command = Language::Python.command(&peers(), &root, &handler, wrapper.as_deref(), no_route.endpoint());
-                let reply = Function::start(command.env("SCRIPTED_LOG", scene.calls_file())).invoke(event.clone(), TIMEOUT).reply;
+                let mut command =
+                    Language::Python.command(&peers(), &root, &handler, wrapper.as_deref(), no_route.endpoint());
+                let reply = Function::start(command.env("SCRIPTED_LOG", scene.calls_file()))
+                    .invoke(event.clone(), TIMEOUT)
+                    .reply;
                 match reply {
                     // The stack of a hooked handler has the hook's frames too.
                     Reply::Error(body) => serde_json::from_slice::<Value>(&body).unwrap()["errorMessage"].clone(),
@@ -81,7 +92,10 @@ fn with_a_route_to_sqs_only_nothing_is_lost_or_repeated() {
         scene.send([fine("a"), invalid("b"), slow("c")]);
         let outcome = scene.deliver(&Function::start(&mut command));
         assert_eq!(matches!(outcome.reply, Reply::Response(_)), vouched == "true", "{outcome:?}");
-        assert_eq!((scene.front.sqs().bodies(&scene.queue), scene.dead_letters().len()), (vec![slow("c").to_string()], 1));
+        assert_eq!(
+            (scene.front.sqs().bodies(&scene.queue), scene.dead_letters().len()),
+            (vec![slow("c").to_string()], 1)
+        );
     }
 }
 

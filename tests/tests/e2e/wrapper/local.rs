@@ -39,6 +39,19 @@ fn the_examples_end_alike_in_each_mode_and_on_each_runtime() {
 }
 
 #[test]
+fn a_handler_gets_one_record_to_a_call_unless_a_batch_size_is_named() {
+    for (options, expected) in [(&[][..], &[1; 30][..]), (&["--batch-size", "25"], &[25, 5])] {
+        let folder = TempDir::new().unwrap();
+        let input = folder.path().join("input.jsonl");
+        std::fs::write(&input, "{}\n".repeat(30)).unwrap();
+        let output = run(&fixtures(), &folder, &input, "unruly.handler").args(options).output().unwrap();
+        let lines = output.stderr.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        let sizes: Vec<_> = lines.filter_map(|line| Some(line["seen"]["Records"].as_array()?.len())).collect();
+        assert_eq!(sizes, expected);
+    }
+}
+
+#[test]
 fn a_handler_that_cannot_be_loaded_stops_the_run_and_loses_nothing() {
     let folder = TempDir::new().unwrap();
     let input = folder.path().join("input.jsonl");

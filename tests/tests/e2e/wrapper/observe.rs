@@ -42,7 +42,10 @@ fn a_batch_that_throws_is_not_run_again() {
     let function = Function::start(scene.scripted(Language::Node, "plain").env("BACKSTOP_MODE", "observe"));
     scene.send([fine("a"), invalid("b"), fine("c")]);
     let outcome = scene.deliver(&function);
-    assert_eq!((outcome.error()["errorMessage"].as_str(), scene.calls().concat()), (Some("quantity must be positive"), "ab".into()));
+    assert_eq!(
+        (outcome.error()["errorMessage"].as_str(), scene.calls().concat()),
+        (Some("quantity must be positive"), "ab".into())
+    );
     assert_eq!(lines_with(&outcome, "records")[0]["class"], "permanent");
     assert_untouched(&scene);
 }

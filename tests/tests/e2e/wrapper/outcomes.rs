@@ -86,7 +86,10 @@ fn an_outage_opens_the_breaker_and_parks_nothing() {
         scene.send((0..50).map(|number| slow(&number.to_string())));
         let batch = scene.front.sqs().take(&scene.queue, 50);
         let outcome = function.deliver(scene.front.sqs(), &scene.queue, &batch, TIMEOUT);
-        assert_eq!((outcome.error()["errorType"].as_str(), scene.front.control_plane_requests()), (Some("TimeoutError"), 0));
+        assert_eq!(
+            (outcome.error()["errorType"].as_str(), scene.front.control_plane_requests()),
+            (Some("TimeoutError"), 0)
+        );
         // The whole batch, the breaker's twenty samples, and one probe.
         assert_eq!((scene.calls().len(), scene.dead_letters().len()), (22, 0));
     }
@@ -168,9 +171,10 @@ fn in_batch_mode_the_examples_give_each_failure_its_error() {
 #[test]
 fn in_batch_mode_a_failure_of_the_whole_batch_is_traced_to_its_record() {
     // A crash is blamed only when it repeats in a process that has run nothing else.
-    for (language, culprit, expected) in
-        [(Language::Python, json!({ "throw": "TimeoutError" }), &[3, 1, 1, 1][..]), (Language::Node, json!({ "exit": 1 }), &[3, 1, 1, 1, 1])]
-    {
+    for (language, culprit, expected) in [
+        (Language::Python, json!({ "throw": "TimeoutError" }), &[3, 1, 1, 1][..]),
+        (Language::Node, json!({ "exit": 1 }), &[3, 1, 1, 1, 1]),
+    ] {
         let scene = Scene::standard();
         let function = Function::start(scene.unruly(language).env("BACKSTOP_MODE", "batch"));
         let ids = scene.send([json!({}), culprit, json!({})]);

@@ -62,8 +62,9 @@ fn an_init_error_is_untouched() {
 fn every_record_gets_the_invocations_headers_through_a_chain_of_wrappers() {
     for language in Language::ALL {
         let scene = Scene::standard();
-        let function =
-            Function::start(scene.unruly_by_record(language).env("BACKSTOP_NEXT_WRAPPER", fixtures().join("other-wrapper")));
+        let function = Function::start(
+            scene.unruly_by_record(language).env("BACKSTOP_NEXT_WRAPPER", fixtures().join("other-wrapper")),
+        );
         scene.send(["{}", "{}"]);
         let event = sqs_event(&scene.queue, &scene.front.sqs().take(&scene.queue, 10)).to_string();
         let headers = [
