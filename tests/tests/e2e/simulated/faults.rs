@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use super::stock;
 
 fn seeds() -> Range<u64> {
-    let text = std::env::var("BACKSTOP_FAULT_SEEDS").unwrap_or("0..150".into());
+    let text = std::env::var("BACKSTOP_FAULT_SEEDS").unwrap_or("0..200".into());
     let (first, end) = text.split_once("..").expect("a range such as 0..10000");
     first.parse().unwrap()..end.parse().unwrap()
 }
