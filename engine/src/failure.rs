@@ -90,6 +90,9 @@ pub struct Failure {
     /// As the language names it.
     #[serde(rename = "type")]
     pub error_type: String,
+    /// A fuller name than the runtime reports, such as a Python type with its module.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub full_type: Option<String>,
     /// Its text.
     pub message: String,
     /// An AWS error code, SQLSTATE, errno name or gRPC status.
@@ -125,6 +128,13 @@ impl Failure {
         Self { stage, ..self }
     }
 
+    /// The type and text of each cause, as a policy is given them. A full type comes first, with no text,
+    /// so that a policy finds the error by either of its names.
+    pub fn causes_for_policy(&self) -> impl Iterator<Item = (&str, &str)> {
+        let causes = self.causes.iter().map(|cause| (cause.error_type.as_str(), cause.message.as_str()));
+        self.full_type.iter().map(|name| (name.as_str(), "")).chain(causes)
+    }
+
     /// Cuts it to the sizes that the policy contract promises, in characters that SQS accepts.
     pub fn tidied(mut self) -> Self {
         const NAME: usize = 512;
@@ -135,12 +145,13 @@ impl Failure {
         tidy(&mut self.error_type, NAME);
         tidy(&mut self.message, TEXT);
         tidy(&mut self.stack, STACK);
-        if let Some(code) = &mut self.code {
-            tidy(code, NAME);
+        for name in self.code.iter_mut().chain(&mut self.full_type) {
+            tidy(name, NAME);
         }
         // The root cause says the most, so a long chain loses its middle.
-        if self.causes.len() > CAUSES {
-            self.causes.drain(CAUSES / 2..self.causes.len() - CAUSES / 2);
+        let room = CAUSES - usize::from(self.full_type.is_some());
+        if self.causes.len() > room {
+            self.causes.drain(room - CAUSES / 2..self.causes.len() - CAUSES / 2);
         }
         for cause in &mut self.causes {
             tidy(&mut cause.error_type, NAME);

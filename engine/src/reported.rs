@@ -6,37 +6,63 @@ use crate::{Cause, Failure};
 
 impl Failure {
     /// Reads an error in Lambda's spelling (`errorType`, `errorMessage`, `stackTrace` or `trace`)
-    /// or in the short one (`type`, `message`, `stack`), with any of `code`, `status`, `class`,
-    /// `retryAfter` (in seconds) and a nested `cause`. None if it has neither a type nor a message.
+    /// or in the short one (`type`, `message`, `stack`), with any of `fullType`, `code`, `status`, `class`,
+    /// `retryAfter` (in seconds), a nested `cause`, and a group's `errors` or `causes`.
+    /// None if it has neither a type nor a message.
+    ///
+    /// A code, status or wait that it lacks is taken from beneath it.
     ///
     /// ```
-    /// let json = serde_json::json!({"type": "Busy", "status": 503, "retryAfter": 1.5});
+    /// let json = serde_json::json!({"type": "NotShipped", "cause": {"type": "Busy", "status": 503, "retryAfter": 1.5}});
     /// let failure = backstop_engine::Failure::from_json(&json).unwrap();
     /// assert_eq!((failure.status, failure.retry_after_ms), (Some(503), Some(1500)));
     /// ```
     pub fn from_json(json: &Value) -> Option<Self> {
-        let Cause { error_type, message } = cause(json)?;
-        let chain = std::iter::successors(json.get("cause"), |outer| outer.get("cause"));
+        let Cause { error_type, mut message } = named(json)?;
+        let members: Vec<_> = members(json).iter().filter_map(Self::from_json).collect();
+        // .NET repeats a group's first member as its cause.
+        let cause = Self::from_json(&json["cause"]).filter(|cause| members.first() != Some(cause));
+        if message.is_empty() {
+            message = members.iter().map(|member| member.message.as_str()).collect::<Vec<_>>().join("; ");
+        }
+        let beneath = || members.iter().chain(&cause);
         let seconds = text(json, &["retryAfter", "retry_after"]).and_then(|seconds| seconds.parse::<f64>().ok());
+        let status = text(json, &["status", "statusCode"]).and_then(|status| status.parse().ok());
         Some(Self {
-            error_type,
-            message,
-            code: text(json, &["code"]),
-            status: text(json, &["status", "statusCode"]).and_then(|status| status.parse().ok()),
-            causes: chain.filter_map(cause).collect(),
-            retry_after_ms: seconds.map(|seconds| (seconds * 1000.0) as u32),
+            full_type: text(json, &["fullType"]).filter(|full_type| *full_type != error_type),
+            code: text(json, &["code"]).or_else(|| agreed(beneath().map(|error| error.code.clone()))),
+            status: status.or_else(|| agreed(beneath().map(|error| error.status))),
+            retry_after_ms: seconds
+                .map(|seconds| (seconds * 1000.0) as u32)
+                .or_else(|| beneath().filter_map(|error| error.retry_after_ms).max()),
             stated_class: text(json, &["class"]).and_then(|class| class.parse().ok()),
             stack: text(json, &["stackTrace", "trace", "stack"]).unwrap_or_default(),
-            ..Self::default()
+            causes: members.into_iter().chain(cause).flat_map(Self::into_causes).collect(),
+            ..Self::new(error_type, message)
         })
+    }
+
+    /// Itself, and then its own causes.
+    fn into_causes(self) -> impl Iterator<Item = Cause> {
+        std::iter::once(Cause { error_type: self.error_type, message: self.message }).chain(self.causes)
     }
 }
 
-fn cause(json: &Value) -> Option<Cause> {
+fn named(json: &Value) -> Option<Cause> {
     let error_type = text(json, &["errorType", "type", "name"]);
     let message = text(json, &["errorMessage", "message", "error"]);
     (error_type.is_some() || message.is_some())
         .then(|| Cause { error_type: error_type.unwrap_or_default(), message: message.unwrap_or_default() })
+}
+
+fn members(json: &Value) -> &[Value] {
+    ["errors", "causes"].iter().find_map(|key| json[key].as_array()).map_or(&[], Vec::as_slice)
+}
+
+/// The value that all of them have. One member's 400 must not speak for another's timeout.
+fn agreed<T: PartialEq>(mut values: impl Iterator<Item = Option<T>>) -> Option<T> {
+    let first = values.next()?;
+    values.all(|other| other == first).then_some(first)?
 }
 
 /// The first of `keys` that holds text, a number or lines of text.
@@ -44,9 +70,33 @@ fn text(json: &Value, keys: &[&str]) -> Option<String> {
     keys.iter().find_map(|key| match json.get(key)? {
         Value::String(text) => Some(text.clone()),
         Value::Number(number) => Some(number.to_string()),
-        Value::Array(lines) => {
-            Some(lines.iter().filter_map(Value::as_str).map(str::trim_end).collect::<Vec<_>>().join("\n"))
-        }
+        Value::Array(lines) => Some(lines.iter().filter_map(line).collect::<Vec<_>>().join("\n")),
         _ => None,
     })
+}
+
+/// A line of text, or a frame as Go's client gives it.
+fn line(json: &Value) -> Option<String> {
+    match json.as_str() {
+        Some(text) => Some(text.trim_end().into()),
+        None => Some(format!("{} ({}:{})", json["label"].as_str()?, json["path"].as_str()?, json["line"])),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_group_takes_only_what_its_members_agree_on() {
+        let group = Failure::from_json(&json!({"type": "AggregateError", "message": "", "errors": [
+            {"message": "first", "code": "Busy", "status": 400, "retryAfter": 1},
+            {"message": "second", "code": "Busy", "retryAfter": 9},
+        ]}));
+        let Failure { message, code, status, retry_after_ms, .. } = group.unwrap();
+        assert_eq!((&*message, code.as_deref()), ("first; second", Some("Busy")));
+        assert_eq!((status, retry_after_ms), (None, Some(9000)));
+    }
 }

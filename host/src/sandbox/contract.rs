@@ -26,7 +26,7 @@ pub fn millis(span: Duration) -> u32 {
 }
 
 pub(super) fn causes(failure: &Failure) -> Vec<wit::Cause<'_>> {
-    failure.causes.iter().map(|cause| wit::Cause { error_type: &cause.error_type, message: &cause.message }).collect()
+    failure.causes_for_policy().map(|(error_type, message)| wit::Cause { error_type, message }).collect()
 }
 
 pub(super) fn failure<'a>(failure: &'a Failure, causes: &'a [wit::Cause<'a>]) -> wit::Failure<'a> {

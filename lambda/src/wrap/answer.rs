@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use backstop_engine::{Failure, Stage};
+use backstop_engine::Failure;
 use serde_json::Value;
 
 use super::WrapError;
@@ -30,7 +30,7 @@ pub(super) struct List {
 pub(super) fn read<'a>(answer: &Result<Answer, WrapError>, ids: impl Iterator<Item = &'a str>) -> Reading {
     let answer = match answer {
         Ok(answer) => answer,
-        Err(error) => return Reading::Failed(Failure::new(error.error_type(), error.to_string()).at(Stage::Crash)),
+        Err(error) => return Reading::Failed(error.to_failure()),
     };
     if answer.failed {
         return Reading::Failed(answer.errors.thrown.clone().unwrap_or_default());

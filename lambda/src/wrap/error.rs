@@ -3,7 +3,7 @@
 use std::io;
 use std::process::ExitStatus;
 
-use backstop_engine::Failure;
+use backstop_engine::{Failure, Stage};
 use bytes::Bytes;
 use http::HeaderMap;
 
@@ -39,6 +39,14 @@ pub enum WrapError {
     /// The runtime's process ended.
     #[error("the runtime ended with {0}")]
     Exited(ExitStatus),
+    /// The runtime's process ended during a call, on an exception or a rejection that nothing caught.
+    #[error("the runtime ended with {status} on an uncaught {}: {}", stray.error_type, stray.message)]
+    Crashed {
+        /// How it ended.
+        status: ExitStatus,
+        /// What nothing caught.
+        stray: Box<Failure>,
+    },
     /// A restart has outlasted a whole invocation.
     #[error("the runtime is still starting again; give the function a timeout longer than its initialisation")]
     StillStarting,
@@ -51,12 +59,29 @@ pub enum WrapError {
 }
 
 impl WrapError {
+    /// The same end, with its cause if the hook saw one.
+    pub(super) fn caused_by(self, stray: Option<Failure>) -> Self {
+        match (self, stray) {
+            (Self::Exited(status), Some(stray)) => Self::Crashed { status, stray: stray.into() },
+            (other, _) => other,
+        }
+    }
+
+    /// As the failure of the call that it ended.
+    pub(super) fn to_failure(&self) -> Failure {
+        let failure = Failure::new(self.error_type(), self.to_string());
+        match self {
+            Self::Crashed { stray, .. } => super::errors::crash(failure, (**stray).clone()),
+            _ => failure.at(Stage::Crash),
+        }
+    }
+
     /// Its `errorType`. Those that start with `Runtime` are as Lambda would name them.
     pub(super) fn error_type(&self) -> &'static str {
         match self {
             Self::Setup(_) | Self::Concurrent(_) => "Backstop.InvalidSetting",
             Self::NotStarted { .. } => "Runtime.InvalidEntrypoint",
-            Self::Exited(_) => "Runtime.ExitError",
+            Self::Exited(_) | Self::Crashed { .. } => "Runtime.ExitError",
             Self::Init { .. } | Self::StillStarting | Self::NoReply | Self::Lambda(_) => "Runtime.Unknown",
         }
     }

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::WrapError;
 use super::api::{self, Body};
 use super::family::{self, Family};
+use super::hook::{Hook, Notes};
 use super::listener::{Ask, Exchange, Listener};
 use super::upstream::Upstream;
 
@@ -24,6 +25,7 @@ pub(super) struct Instance {
     child: Child,
     pub(super) family: Family,
     listener: Listener,
+    hook: Option<Hook>,
     /// Its open request for an event.
     waiting: Option<oneshot::Sender<Response<Body>>>,
     /// Whether it has ever asked for an event.
@@ -41,11 +43,12 @@ impl Instance {
         let not_started = |problem| WrapError::NotStarted { program: program.clone(), problem };
         let listener = Listener::start(upstream, restarted).await.map_err(not_started)?;
         command.env(ADDRESS, listener.address.to_string()).stdin(Stdio::null());
+        let hook = Hook::attach(&mut command)?;
         family::set_apart(&mut command);
         let child = tokio::process::Command::from(command).spawn().map_err(not_started)?;
         let pid = child.id().expect("it has not been waited for");
         let family = Family::new(pid, format!("{ADDRESS}={}", listener.address));
-        Ok(Self { child, family, listener, waiting: None, initialised: false, killed: false })
+        Ok(Self { child, family, listener, hook, waiting: None, initialised: false, killed: false })
     }
 
     /// Waits until it asks for an event. An error means that it has ended.
@@ -75,17 +78,24 @@ impl Instance {
 
     /// Hands over an event, once it is [ready](Self::ready), and waits for the reply to request `id`.
     pub(super) async fn invoke(&mut self, id: &str, event: Response<Body>) -> Result<Exchange, WrapError> {
+        // Notes that nobody took are about another event.
+        self.take_notes();
         if let Some(waiting) = self.waiting.take() {
             waiting.send(event).ok();
         }
         loop {
-            let exchange = self.hear().await?;
+            let exchange = self.hear().await.map_err(|ended| ended.caused_by(self.take_notes().stray))?;
             match &exchange.ask {
                 Ask::Reply { id: theirs, .. } if theirs == id => return Ok(exchange),
                 Ask::Next => return Err(WrapError::NoReply),
                 _ => {}
             }
         }
+    }
+
+    /// What its hook has noted since the last time.
+    pub(super) fn take_notes(&self) -> Notes {
+        self.hook.as_ref().map(Hook::take_notes).unwrap_or_default()
     }
 
     async fn hear(&mut self) -> Result<Exchange, WrapError> {

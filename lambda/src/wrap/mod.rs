@@ -11,6 +11,7 @@ mod family;
 #[cfg(fuzzing)]
 pub mod fuzz;
 mod handler;
+mod hook;
 mod instance;
 mod listener;
 mod local;

@@ -12,7 +12,7 @@ use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 use super::WrapError;
 use super::api::{self, ERROR_BODY, ERROR_TYPE, REQUEST_ID};
-use super::errors::{self, Errors};
+use super::errors::Errors;
 use super::family::Family;
 use super::instance::Instance;
 use super::listener::{Ask, Exchange};
@@ -110,6 +110,7 @@ impl Runtime {
         let (mut busy, Exchange { ask, request, answer }) = self.hand_over(headers, payload).await?;
         let (head, body) = request.into_parts();
         let Ok(body) = body.collect().await else { return Err(busy.instance.end().await) };
+        let notes = busy.instance.take_notes();
         answer.send(api::accepted()).ok();
         busy.finished = true;
         let (failed, body) = match body.trailers().filter(|trailers| trailers.contains_key(ERROR_TYPE)) {
@@ -119,7 +120,7 @@ impl Runtime {
             }
             None => (matches!(ask, Ask::Reply { failed: true, .. }), body.to_bytes()),
         };
-        let errors = Errors { thrown: failed.then(|| errors::reported(&body)), ..Errors::default() };
+        let errors = Errors::new(failed.then_some(&body), notes);
         Ok(Answer { failed, headers: head.headers, body, errors })
     }
 

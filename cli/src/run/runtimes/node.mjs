@@ -1,4 +1,4 @@
-// A small Lambda runtime for `backstop run`. It reports errors with no more detail than AWS's does.
+// A small Lambda runtime for `backstop run`. It reports errors as AWS's does, and tells the hook of them.
 import http from 'node:http';
 import path from 'node:path';
 import { text } from 'node:stream/consumers';
@@ -66,6 +66,9 @@ for (;;) {
     if (handler.length < 3 || result?.then) resolve(result);
   })
     .then((result) => ['response', JSON.stringify(result ?? null)])
-    .catch((error) => ['error', report(error)]);
+    .catch((error) => {
+      Reflect.get(globalThis, '$backstop')?.threw(error);
+      return ['error', report(error)];
+    });
   await call(`invocation/${context.awsRequestId}/${kind}`, reply);
 }

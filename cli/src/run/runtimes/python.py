@@ -1,4 +1,4 @@
-"""A small Lambda runtime for `backstop run`. It reports errors with no more detail than AWS's does."""
+"""A small Lambda runtime for `backstop run`. It reports errors as AWS's does, and tells the hook of them."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from typing import Any
 
 API = http.client.HTTPConnection(os.environ["AWS_LAMBDA_RUNTIME_API"])
 ROOT = "/2018-06-01/runtime/"
+HOOK = sys.modules.get("backstop_hook")
 
 
 class Context:
@@ -52,6 +53,8 @@ def number(value: Any) -> float:
 
 
 def main() -> None:
+    if HOOK:
+        HOOK.restore_environment()
     logging.basicConfig(format="[%(levelname)s] %(message)s")
     module, _, name = os.environ["_HANDLER"].removeprefix("./").rpartition(".")
     sys.path[0] = os.environ["LAMBDA_TASK_ROOT"]
@@ -68,6 +71,8 @@ def main() -> None:
             result = handler(json.loads(event.read()), context)
             kind, body = "response", result if isinstance(result, bytes) else json.dumps(result, default=number)
         except Exception as error:
+            if HOOK:
+                HOOK.threw(error)
             kind, body = "error", report(error)
         post(f"invocation/{context.aws_request_id}/{kind}", body)
 

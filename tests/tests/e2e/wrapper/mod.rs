@@ -1,6 +1,7 @@
 //! `backstop-wrap` in front of AWS's own runtime clients.
 
 mod auto;
+mod errors;
 mod local;
 mod observe;
 mod outcomes;

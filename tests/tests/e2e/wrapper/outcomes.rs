@@ -9,7 +9,9 @@ use super::*;
 
 #[test]
 fn poison_is_parked_with_its_stack_and_a_timeout_backs_off() {
-    for (language, module) in [(Language::Python, "plain"), (Language::Node, "plain"), (Language::Python, "batch")] {
+    for (language, module) in
+        [(Language::Python, "plain"), (Language::Node, "plain"), (Language::Python, "batch"), (Language::Node, "batch")]
+    {
         let scene = Scene::standard();
         let function = Function::start(scene.scripted(language, module).env("BACKSTOP_MODE", "record"));
         let ids =
@@ -25,16 +27,6 @@ fn poison_is_parked_with_its_stack_and_a_timeout_backs_off() {
         assert_eq!((parked[0].class, parked[0].attempts), (Class::Permanent, 1));
         assert!(scene.front.sqs().ready_in(&scene.queue).unwrap() < Duration::from_secs(5));
     }
-}
-
-#[test]
-fn powertools_for_node_hides_the_error_so_it_is_unknown() {
-    let scene = Scene::standard();
-    let function = Function::start(&mut scene.scripted(Language::Node, "batch"));
-    let ids = scene.send([fine("a"), invalid("b")]);
-    let outcome = scene.deliver(&function);
-    assert_eq!(outcome.failed_ids(), [&*ids[1]]);
-    assert_eq!(lines_with(&outcome, "class")[0]["class"], "unknown");
 }
 
 #[test]
