@@ -112,7 +112,7 @@ pub struct Failure {
     /// The class that the handler stated.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stated_class: Option<Class>,
-    /// The stack trace. Kept in dead letters; policies do not see it.
+    /// The stack trace. Dead letters keep as much as they have room for.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stack: String,
 }

@@ -1,15 +1,15 @@
 //! `backstop policy build`.
 
 use std::fmt;
-use std::fs::{self, File, Permissions};
-use std::io::{Read, Write};
+use std::fs::{self, Permissions};
+use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use backstop_engine::text::{printable, shorten};
 use backstop_host::{Policy, STOCK_WASM, with_settings};
-use backstop_rules::{CompileError, MAX_FILE_BYTES};
+use backstop_rules::FileError;
 use serde::Serialize;
 
 use super::build_code::{self, World};
@@ -88,26 +88,14 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Status> {
 }
 
 pub(crate) fn from_rules(path: &Path) -> Result<Vec<u8>> {
-    let file = path.display();
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|rules| rules.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {file}"))?;
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    let text = text.with_context(|| format!("{file} is not UTF-8 text; save the rules as UTF-8"))?;
-    // Released by mistake, an emptied file would drop every rule.
-    if text.trim_start_matches('\u{FEFF}').trim().is_empty() {
-        bail!("{file} is empty; for a policy of the stock rules alone, give it the line `name = \"stock\"`");
-    }
-
-    let name = path.file_stem().unwrap_or_default().to_string_lossy();
-    match backstop_rules::compile_named(&text, &name) {
+    match backstop_rules::compile_file(path) {
         Ok(settings) => Ok(with_settings(STOCK_WASM, &settings)?),
-        Err(CompileError { line, message }) => {
-            let mut source = text.lines().nth(line - 1).unwrap_or_default().trim().replace('\t', " ");
-            shorten(&mut source, 120);
-            bail!("{file}, line {line}: {message}\n  {line} | {source}")
+        Err(ref error @ FileError::Mistake { ref fault, ref excerpt, .. }) => {
+            let mut excerpt = excerpt.replace('\t', " ");
+            shorten(&mut excerpt, 120);
+            bail!("{error}\n  {} | {excerpt}", fault.line)
         }
+        Err(error) => Err(error.into()),
     }
 }
 

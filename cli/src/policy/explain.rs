@@ -41,6 +41,9 @@ pub(crate) struct Args {
     /// The text of an error beneath it; may be repeated, outermost first
     #[arg(long, value_name = "TEXT", group = "error", help_heading = "The error")]
     cause: Vec<String>,
+    /// The error's stack trace
+    #[arg(long, value_name = "TEXT", group = "error", help_heading = "The error")]
+    stack: Option<String>,
     /// Where the work stopped: decode, handle, crash, timeout or store [default: handle]
     #[arg(long, group = "error", help_heading = "The error")]
     stage: Option<Stage>,
@@ -84,6 +87,7 @@ impl Args {
             stage: self.stage.unwrap_or_default(),
             retry_after_ms: self.retry_after.map(millis),
             stated_class: self.stated_class,
+            stack: self.stack.unwrap_or_default(),
             ..Failure::new(self.error_type.unwrap_or_default(), self.message.unwrap_or_default())
         };
         scenario.content.body = self.body.unwrap_or(scenario.content.body);

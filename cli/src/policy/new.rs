@@ -66,6 +66,7 @@ const RUST: Template = Template {
         "src/lib.rs" <- "templates/rust/src/lib.rs",
         "vendor/backstop-policy/Cargo.toml" <- "templates/rust/sdk.toml.in",
         "vendor/backstop-policy/src/envelope.rs" <- "sdk/src/envelope.rs",
+        "vendor/backstop-policy/src/extras.rs" <- "sdk/src/extras.rs",
         "vendor/backstop-policy/src/failure.rs" <- "sdk/src/failure.rs",
         "vendor/backstop-policy/src/json.rs" <- "sdk/src/json.rs",
         "vendor/backstop-policy/src/lib.rs" <- "sdk/src/lib.rs",

@@ -5,8 +5,10 @@ use std::cell::OnceCell;
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
+use crate::evidence::Evidence;
 use crate::facts::Facts;
 use crate::format::Fact;
+use crate::search::contains;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Check {
@@ -20,6 +22,8 @@ pub(crate) enum Check {
     Within(f64, f64),
     /// No value at all.
     Missing,
+    /// Any of this evidence.
+    Shows(Vec<Evidence>),
 }
 
 impl Check {
@@ -38,6 +42,7 @@ impl Check {
                 None => facts.any(fact, &mut |value| value.parse().is_ok_and(|n: f64| (*low..=*high).contains(&n))),
             },
             Self::Missing => !facts.any(fact, &mut |_| true),
+            Self::Shows(wanted) => wanted.iter().any(|evidence| facts.shows(*evidence)),
         }
     }
 }
@@ -53,17 +58,6 @@ pub(crate) struct LazyRegex {
 impl LazyRegex {
     fn is_match(&self, text: &str) -> bool {
         self.built.get_or_init(|| Regex::new(&self.pattern).ok()).as_ref().is_some_and(|regex| regex.is_match(text))
-    }
-}
-
-/// `str::contains` prepares its search for longer than a plain scan of a short text takes.
-pub(crate) fn contains(text: &str, needle: &str) -> bool {
-    const SHORT: usize = 160;
-    match needle.as_bytes() {
-        wanted @ [first, ..] if text.len() <= SHORT => {
-            text.as_bytes().windows(wanted.len()).any(|window| window[0] == *first && window == wanted)
-        }
-        _ => text.contains(needle),
     }
 }
 

@@ -7,8 +7,9 @@ use backstop_policy::{
     AttributeValue, Class, Context, DeadLetter, Failure, History, Layers, Message, Millis, Stage, type_names,
 };
 
-use crate::check::contains;
+use crate::evidence::{Evidence, Inquiry};
 use crate::format::Fact;
+use crate::search::contains;
 use crate::signals::Signals;
 
 pub(crate) const CLASSES: [(&str, Class); 4] = [
@@ -39,6 +40,8 @@ pub(crate) struct Facts<'a> {
     layers: OnceCell<Layers<'a>>,
     lower_case_error: OnceCell<String>,
     lower_case_body: OnceCell<String>,
+    lower_case_stack: OnceCell<String>,
+    inquiry: Inquiry<'a>,
 }
 
 impl<'a> Facts<'a> {
@@ -50,13 +53,15 @@ impl<'a> Facts<'a> {
             layers: OnceCell::new(),
             lower_case_error: OnceCell::new(),
             lower_case_body: OnceCell::new(),
+            lower_case_stack: OnceCell::new(),
+            inquiry: Inquiry::new(message),
         }
     }
 
     /// Whether any of the fact's values passes. Facts that are counts have none: see [`Self::count`].
     pub(crate) fn any(&self, fact: &Fact, passes: &mut dyn FnMut(&str) -> bool) -> bool {
         let (message, signals) = (self.message, self.signals.as_ref());
-        let failure = signals.map(Signals::failure);
+        let failure = self.failure();
         let context = self.context();
         match fact {
             Fact::Stage => failure.is_some_and(|failure| passes(spelling(&STAGES, failure.stage))),
@@ -79,7 +84,9 @@ impl<'a> Facts<'a> {
                 passes(body) || payload.len() != body.len() && passes(payload)
             }
             Fact::Field(path) => self.layers().fields(path).iter().any(|value| passes(value)),
-            Fact::Phrase | Fact::Attempts | Fact::Age | Fact::FailingFor | Fact::Redrives => false,
+            Fact::Stack => self.stack().is_some_and(passes),
+            Fact::Phrase | Fact::Evidence => false,
+            Fact::Attempts | Fact::Age | Fact::FailingFor | Fact::Redrives | Fact::Causes => false,
         }
     }
 
@@ -92,13 +99,22 @@ impl<'a> Facts<'a> {
             (Fact::FailingFor, Past::Failing(history)) => Some(history.failing_for),
             (Fact::Redrives, Past::Failing(history)) => Some(history.redrives),
             (Fact::Redrives, Past::Parked(letter)) => Some(letter.redrives),
+            (Fact::Causes, _) => self.failure()?.causes.len().try_into().ok(),
             _ => None,
         }
     }
 
-    /// The error's text or the body, in lower case.
+    pub(crate) fn shows(&self, evidence: Evidence) -> bool {
+        self.inquiry.shows(evidence, self.failure())
+    }
+
+    /// The error's text, its stack or the body, in lower case.
     pub(crate) fn lower_case(&self, fact: &Fact) -> &str {
-        let cache = if *fact == Fact::Body { &self.lower_case_body } else { &self.lower_case_error };
+        let cache = match fact {
+            Fact::Body => &self.lower_case_body,
+            Fact::Stack => &self.lower_case_stack,
+            _ => &self.lower_case_error,
+        };
         cache.get_or_init(|| {
             let mut all = String::new();
             self.any(fact, &mut |text| {
@@ -117,6 +133,17 @@ impl<'a> Facts<'a> {
 
     pub(crate) fn retry_after(&self) -> Option<Millis> {
         self.signals.as_ref()?.retry_after()
+    }
+
+    fn failure(&self) -> Option<&'a Failure> {
+        self.signals.as_ref().map(Signals::failure)
+    }
+
+    fn stack(&self) -> Option<&'a str> {
+        match self.past {
+            Past::Failing(history) => history.stack(),
+            Past::Parked(letter) => letter.stack(),
+        }
     }
 
     fn context(&self) -> Option<&'a Context> {

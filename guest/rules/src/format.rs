@@ -1,7 +1,10 @@
 //! The compiled form of rules: a header, then [`Compiled`] in postcard.
 //!
 //! Every batch with a failure loads it anew, so the large parts stay as bytes until a verdict needs them.
-//! Postcard stores no names: a change to any type here needs a new [`VERSION`].
+//! Postcard stores no names: a change to any type here needs a new [`VERSION`], and an enum grows only at its end.
+//!
+//! The header is [`MAGIC`], the version, and a byte that is 1 if any rule looks at the stack. The host reads that
+//! byte, to spare other policies the copy. Version 1 has no such byte.
 
 use backstop_policy::{Class, RedriveAction, Retry};
 use serde::{Deserialize, Serialize};
@@ -9,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::check::Check;
 
 const MAGIC: &[u8] = b"backstop-rules\0";
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 /// Why compiled rules could not be loaded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,15 +38,17 @@ pub(crate) struct Compiled<'a> {
 impl<'a> Compiled<'a> {
     pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, LoadError> {
         match bytes.strip_prefix(MAGIC) {
-            Some([VERSION, rest @ ..]) => postcard::from_bytes(rest).map_err(|_| LoadError::Damaged),
+            Some([1, rest @ ..] | [VERSION, _, rest @ ..]) => {
+                postcard::from_bytes(rest).map_err(|_| LoadError::Damaged)
+            }
             Some([other, ..]) => Err(LoadError::Version(*other)),
             _ => Err(LoadError::Damaged),
         }
     }
 
     #[cfg(feature = "compile")]
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        [MAGIC, &[VERSION], &encode(self)].concat()
+    pub(crate) fn encode(&self, reads_stack: bool) -> Vec<u8> {
+        [MAGIC, &[VERSION, reads_stack.into()], &encode(self)].concat()
     }
 }
 
@@ -104,6 +109,9 @@ pub(crate) enum Fact {
     Phrase,
     Body,
     Field(String),
+    Causes,
+    Stack,
+    Evidence,
 }
 
 impl Fact {

@@ -24,14 +24,16 @@
 mod check;
 #[cfg(feature = "compile")]
 mod compile;
+mod evidence;
 mod facts;
 mod format;
 mod index;
 mod rule_set;
 mod rules;
+mod search;
 mod signals;
 
 #[cfg(feature = "compile")]
-pub use compile::{CompileError, MAX_FILE_BYTES, STOCK_RULES, compile, compile_named};
+pub use compile::{CompileError, FileError, MAX_FILE_BYTES, STOCK_RULES, compile, compile_file, compile_named};
 pub use format::LoadError;
 pub use rules::Rules;

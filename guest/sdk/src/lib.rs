@@ -23,6 +23,7 @@
 //! ```
 
 mod envelope;
+mod extras;
 mod failure;
 mod json;
 mod message;

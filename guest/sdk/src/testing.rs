@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::extras::STACK;
 use crate::{
     Action, Attribute, AttributeValue, Cause, Class, Context, DeadLetter, Failure, History, Message, Millis, Policy,
     Stage, Verdict,
@@ -76,6 +77,12 @@ impl Case {
         self
     }
 
+    /// Sets the error's stack trace.
+    pub fn stack(mut self, stack: &str) -> Self {
+        self.history.extras.get_or_insert_default().insert(0, (STACK.into(), stack.into()));
+        self
+    }
+
     /// Sets the body.
     pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
         self.message.body = body.into();
@@ -136,8 +143,8 @@ impl Case {
             consumer_version: String::new(),
             policy_version: String::new(),
         };
-        let History { age, redrives, .. } = self.history;
-        DeadLetter { message: self.message, context: Some(context), age, redrives, extras: None }
+        let History { age, redrives, extras, .. } = self.history;
+        DeadLetter { message: self.message, context: Some(context), age, redrives, extras }
     }
 }
 

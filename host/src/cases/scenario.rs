@@ -101,6 +101,7 @@ pub(super) struct Entry<E> {
     status: Option<Parsed<u16>>,
     #[serde(default)]
     causes: Vec<CauseEntry>,
+    stack: Text,
     stage: Option<Parsed<Stage>>,
     retry_after: Option<Parsed<Span>>,
     stated_class: Option<Parsed<Class>>,
@@ -147,6 +148,7 @@ impl<E> Entry<E> {
                 stage: given(self.stage).unwrap_or_default(),
                 retry_after_ms: span(self.retry_after),
                 stated_class: given(self.stated_class),
+                stack: text(self.stack),
                 ..Failure::new(text(self.error_type), text(self.message))
             },
             content: Content {

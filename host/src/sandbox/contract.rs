@@ -69,7 +69,17 @@ pub(super) fn message<'a>(
     wit::Message { id: message.id(), source, body: message.body().as_bytes(), attributes, group }
 }
 
-pub(super) fn history(history: &History) -> wit::History<'static> {
+/// Compiled rules say in their header whether they look at the stack. Any other policy may.
+pub(super) fn reads_stack(settings: &[u8]) -> bool {
+    !matches!(settings.strip_prefix(b"backstop-rules\0"), Some([1, ..] | [2, 0, ..]))
+}
+
+/// The failure's stack, as the entry of `extras` that holds it.
+pub(super) fn stack(failure: &Failure) -> Option<(&str, &str)> {
+    (!failure.stack.is_empty()).then_some(("stack", &failure.stack))
+}
+
+pub(super) fn history<'a>(history: &History, extras: Option<&'a [(&'a str, &'a str)]>) -> wit::History<'a> {
     wit::History {
         attempts: history.attempts,
         quick_retries: history.quick_retries,
@@ -78,7 +88,7 @@ pub(super) fn history(history: &History) -> wit::History<'static> {
         failing_for: history.failing_for_ms,
         receives_left: history.receives_left,
         redrives: history.redrives,
-        extras: None,
+        extras,
     }
 }
 

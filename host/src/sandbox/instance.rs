@@ -1,5 +1,7 @@
 //! One running copy of a policy. After any fault it must be dropped.
 
+use std::slice;
+
 use backstop_engine::text::{printable, shorten};
 use backstop_engine::{Case, Message, RedriveVerdict, State, Timestamp, Verdict};
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
@@ -19,6 +21,7 @@ pub(crate) struct Instance {
     describe: TypedFunc<(), (wit::Info,)>,
     classify: Option<Classify>,
     redrive_filter: Option<RedriveFilter>,
+    reads_stack: bool,
     fuel_used: u64,
 }
 
@@ -46,6 +49,7 @@ impl Instance {
             redrive_filter: (code.redrive_filter.map(|index| typed(&mut store, instance, "redrive-filter", &index)))
                 .transpose()?,
             store,
+            reads_stack: contract::reads_stack(settings),
             fuel_used: 0,
         })
     }
@@ -66,10 +70,11 @@ impl Instance {
     pub(crate) fn classify(&mut self, case: &Case, fuel: u64) -> Result<Option<Verdict>, Fault> {
         let classify = self.classify.ok_or(Fault::NotExported("classify"))?;
         let (causes, attributes) = (contract::causes(&case.failure), contract::attributes(&case.message));
+        let stack = contract::stack(&case.failure).filter(|_| self.reads_stack);
         let arguments = (
             contract::failure(&case.failure, &causes),
             contract::message(&case.message, &case.message.queue, &attributes),
-            contract::history(&case.history),
+            contract::history(&case.history, stack.as_ref().map(slice::from_ref)),
         );
         self.call(classify, arguments, fuel)?.map(contract::verdict).transpose()
     }
@@ -85,12 +90,13 @@ impl Instance {
         let parked = message.context.as_deref().filter(|context| context.state == State::Dead);
         let causes = parked.and_then(|context| context.error.as_ref()).map(contract::causes).unwrap_or_default();
         let attributes = contract::attributes(message);
+        let stack = parked.and_then(|context| contract::stack(context.error.as_ref()?)).filter(|_| self.reads_stack);
         let letter = wit::DeadLetter {
             message: contract::message(message, source, &attributes),
             context: parked.map(|context| contract::context(context, &causes)),
             age: contract::millis(now.since(message.first_sent_at())),
             redrives: message.context.as_ref().map_or(0, |context| context.redrives),
-            extras: None,
+            extras: stack.as_ref().map(slice::from_ref),
         };
         contract::redrive_verdict(self.call(redrive_filter, (letter,), MAX_FUEL)?)
     }

@@ -10,4 +10,5 @@ mod release;
 mod s3;
 mod sandbox;
 mod signing;
+mod stacks;
 mod support;

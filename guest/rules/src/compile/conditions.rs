@@ -9,6 +9,7 @@ use regex_lite::Regex;
 
 use super::entry::{self, Entry, Result};
 use crate::check::{Check, LazyRegex};
+use crate::evidence::Evidence;
 use crate::facts::{CLASSES, STAGES};
 use crate::format::Fact;
 use crate::signals::words::split_name;
@@ -21,6 +22,10 @@ pub(super) const SHARED_KEYS: &[&str] = &[
     "error-contains",
     "error-phrase",
     "error-regex",
+    "stack-contains",
+    "stack-regex",
+    "causes",
+    "evidence",
     "stage",
     "stated-class",
     "queue",
@@ -40,6 +45,17 @@ pub(super) const SHARED_KEYS: &[&str] = &[
 ];
 pub(super) const RULE_KEYS: &[&str] = &["failing-for"];
 pub(super) const REDRIVE_KEYS: &[&str] = &["class", "rule", "park-reason", "consumer-version", "policy-version"];
+
+const EVIDENCE: [(&str, Evidence); 8] = [
+    ("not-json", Evidence::NotJson),
+    ("not-xml", Evidence::NotXml),
+    ("not-utf8", Evidence::NotUtf8),
+    ("fails-schema", Evidence::FailsSchema),
+    ("other-data", Evidence::OtherData),
+    ("bad-field", Evidence::BadField),
+    ("bad-value", Evidence::BadValue),
+    ("missing-field", Evidence::MissingField),
+];
 
 /// A table's name is repeated in the path of each of its keys.
 const MAX_PATH_BYTES: usize = 1024;
@@ -91,6 +107,12 @@ fn single(entry: &Entry<'_>, least_attempts: f64) -> Result<(Fact, Condition)> {
         "error-contains" => (Fact::ErrorText, substrings(entry)?),
         "error-phrase" => (Fact::Phrase, Condition::OneOf(entry.each(phrase)?)),
         "error-regex" => (Fact::ErrorText, regexes(entry)?),
+        "stack-contains" => (Fact::Stack, substrings(entry)?),
+        "stack-regex" => (Fact::Stack, regexes(entry)?),
+        "causes" => (Fact::Causes, range(entry, count, 0.0, r#""= 0""#)?),
+        "evidence" => {
+            (Fact::Evidence, Condition::Check(Check::Shows(entry.each(|item| Ok(item.choice(&EVIDENCE)?.1))?)))
+        }
         "stage" => (Fact::Stage, Condition::OneOf(entry.each(|item| Ok(item.choice(&STAGES)?.0.into()))?)),
         "stated-class" => (Fact::StatedClass, classes()?),
         "queue" => (Fact::Queue, patterns(entry.each(queue)?)),

@@ -4,9 +4,13 @@ use std::borrow::Cow;
 
 use backstop_policy::Millis;
 use toml::Spanned;
-use toml::de::DeValue;
+use toml::de::{DeTable, DeValue};
 
+use super::error::CompileError;
 use super::suggest;
+
+/// The size of the largest rules file that compiles, with all that it includes.
+pub const MAX_FILE_BYTES: usize = 4 << 20;
 
 /// A fault at a byte offset.
 pub(super) struct Problem {
@@ -14,7 +18,34 @@ pub(super) struct Problem {
     pub message: String,
 }
 
+impl Problem {
+    pub(super) fn in_text(self, text: &str) -> CompileError {
+        CompileError { line: line_at(text, self.at), message: self.message }
+    }
+}
+
 pub(super) type Result<T> = std::result::Result<T, Problem>;
+
+/// The line of a byte offset, from 1.
+pub(super) fn line_at(text: &str, at: usize) -> usize {
+    1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count()
+}
+
+pub(super) fn parse(text: &str) -> Result<Spanned<DeValue<'_>>> {
+    if text.len() > MAX_FILE_BYTES {
+        return Err(Problem { at: 0, message: format!("a rules file can be at most {} MiB", MAX_FILE_BYTES >> 20) });
+    }
+    match DeTable::parse(text) {
+        Ok(table) => Ok(Spanned::new(0..0, DeValue::Table(table.into_inner()))),
+        Err(error) => {
+            let at = error.span().map_or(0, |span| span.start);
+            Err(Problem {
+                at,
+                message: suggest::for_syntax(error.message(), text.split_at(text.floor_char_boundary(at))),
+            })
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Entry<'a> {

@@ -15,6 +15,12 @@ pub(super) struct Draft<Outcome> {
     pub outcome: Outcome,
 }
 
+impl<Outcome> Draft<Outcome> {
+    pub(super) fn asks(&self, wanted: &Fact) -> bool {
+        self.conditions.iter().any(|(fact, _)| fact == wanted)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Linked {
     rules: Vec<Vec<u8>>,

@@ -14,18 +14,20 @@ const MAX_TIERS: usize = 1000;
 pub(super) struct Defaults([Retry; 3]);
 
 impl Defaults {
-    /// Reads `[defaults.CLASS]` from each file in turn.
-    pub(super) fn read(files: &[&Entry<'_>]) -> Result<Self> {
-        let mut schedules = RETRIED_CLASSES.map(|_| Retry::tiers([]));
-        for defaults in files.iter().filter_map(|file| file.get("defaults")) {
-            defaults.check_keys(&RETRIED_CLASSES, "in [defaults]")?;
-            for (class, schedule) in RETRIED_CLASSES.iter().zip(&mut schedules) {
-                let Some(table) = defaults.get(class) else { continue };
-                table.check_keys(KEYS, &format!("in [defaults.{class}]"))?;
-                *schedule = read(&table, schedule)?;
-            }
+    pub(super) fn none() -> Self {
+        Self(RETRIED_CLASSES.map(|_| Retry::tiers([])))
+    }
+
+    /// Lays a file's `[defaults.CLASS]` over these.
+    pub(super) fn apply(&mut self, file: &Entry<'_>) -> Result<()> {
+        let Some(defaults) = file.get("defaults") else { return Ok(()) };
+        defaults.check_keys(&RETRIED_CLASSES, "in [defaults]")?;
+        for (class, schedule) in RETRIED_CLASSES.iter().zip(&mut self.0) {
+            let Some(table) = defaults.get(class) else { continue };
+            table.check_keys(KEYS, &format!("in [defaults.{class}]"))?;
+            *schedule = read(&table, schedule)?;
         }
-        Ok(Self(schedules))
+        Ok(())
     }
 
     pub(super) fn of(&self, class: Class) -> &Retry {

@@ -6,6 +6,8 @@ const OTHER_NAMES: &[(&str, &[&str])] = &[
     ("error-contains", &["message", "error-message", "message-contains", "contains", "text", "error-text"]),
     ("error-regex", &["regex", "message-regex", "pattern", "matches", "message-matches"]),
     ("error-phrase", &["phrase", "words"]),
+    ("stack-contains", &["stack", "stack-trace", "trace", "traceback", "error-stack"]),
+    ("include", &["import", "imports", "extends", "use"]),
     ("code", &["error-code", "sqlstate", "errno"]),
     ("status", &["http-status", "status-code"]),
     ("queue", &["source", "queue-name"]),
@@ -43,6 +45,7 @@ pub(super) fn nearest<'a>(given: &str, known: &[&'a str]) -> Option<&'a str> {
 pub(super) fn for_key(key: &str, known: &[&str], place: &str) -> String {
     let cure = match nearest(key, known) {
         Some(word) => format!("did you mean `{word}`?"),
+        None if key == "include" => "move it to the top of the file, above the first `[`".into(),
         None if key == "jitter" => "Backstop adds jitter by itself".into(),
         None => format!("use {}", list(known)),
     };

@@ -119,3 +119,19 @@ fn one_rule_discards_the_s3_test_event_bare_or_inside_sns() {
     }
     assert_eq!(verdict(&rules, &error("").stage(Stage::Decode).body("s3:TestEvent")).action, Action::Park);
 }
+
+#[test]
+fn the_stack_is_matched_by_its_text_and_is_no_part_of_the_message() {
+    let case = error("'id'").stack("File \"/var/task/orders.py\", line 9, in Parse_Order");
+    assert!(matches("stack-contains = ['refund', 'in parse_order']", &case));
+    assert!(matches(r"stack-regex = 'orders\.py., line \d+'", &case));
+    assert!(!matches("stack-contains = 'id'", &case));
+    assert!(!matches("error-contains = 'orders.py'", &case));
+    assert!(!matches("stack-regex = '.*'", &error("no stack")));
+}
+
+#[test]
+fn causes_are_counted() {
+    assert!(matches("causes = '= 0'", &error("alone")));
+    assert!(!matches("causes = '= 0'", &error("outer").cause("", "inner")));
+}

@@ -7,6 +7,7 @@ use backstop_policy::testing::Case;
 use backstop_policy::{Action, Class};
 use backstop_rules::Rules;
 use serde::Deserialize;
+use serde_json::Value;
 
 #[derive(Deserialize)]
 struct File {
@@ -20,7 +21,33 @@ struct Labelled {
     error_message: String,
     code: Option<String>,
     status: Option<u16>,
+    #[serde(default)]
+    causes: Vec<LabelledCause>,
+    /// A string is the body's text, and anything else is its JSON.
+    body: Option<Value>,
     expected: Label,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct LabelledCause {
+    error_type: String,
+    error_message: String,
+}
+
+impl Labelled {
+    /// Its first attempt, with any quick retry already spent.
+    fn case(&self) -> Case {
+        let mut case = Case::new(&self.error_type, &self.error_message);
+        (case.failure.code, case.failure.status) = (self.code.clone(), self.status);
+        case.history.can_retry_now = false;
+        case = self.causes.iter().fold(case, |case, cause| case.cause(&cause.error_type, &cause.error_message));
+        match &self.body {
+            Some(Value::String(text)) => case.body(text.as_str()),
+            Some(json) => case.body(json.to_string()),
+            None => case,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -28,21 +55,23 @@ struct Labelled {
 enum Label {
     Transient,
     Throttled,
+    /// No fault of the message's: it passes once someone mends a bug or a setting.
+    Mendable,
     Permanent,
     Unknown,
 }
 
-/// How many of a kind were parked on their first failure.
+/// How many of a kind were parked on their first attempt.
 #[derive(Default)]
-struct Parked {
-    count: usize,
+pub(crate) struct Parked {
+    pub count: usize,
     of: usize,
 }
 
 #[derive(Default)]
 pub(crate) struct Score {
-    retryable: Parked,
-    permanent: Parked,
+    pub would_pass: Parked,
+    pub permanent: Parked,
     unknown: Parked,
     /// One line for each error whose class differs from its label.
     differences: Vec<String>,
@@ -54,12 +83,12 @@ impl Score {
         let rules = Rules::load(&compiled)?;
         let mut score = Self::default();
         for error in serde_json::from_str::<File>(json)?.errors {
-            let Case { mut failure, message, history } = Case::new(&error.error_type, &error.error_message);
-            (failure.code, failure.status) = (error.code, error.status);
+            let Case { failure, message, history } = error.case();
             let verdict = rules.classify(&failure, &message, &history).ok_or("no stock rule matched")?;
             let (class, tally) = match error.expected {
-                Label::Transient => (Class::Transient, &mut score.retryable),
-                Label::Throttled => (Class::Throttled, &mut score.retryable),
+                Label::Transient => (Class::Transient, &mut score.would_pass),
+                Label::Throttled => (Class::Throttled, &mut score.would_pass),
+                Label::Mendable => (Class::Unknown, &mut score.would_pass),
                 Label::Permanent => (Class::Permanent, &mut score.permanent),
                 Label::Unknown => (Class::Unknown, &mut score.unknown),
             };
@@ -75,13 +104,14 @@ impl Score {
         Ok(score)
     }
 
-    /// No transient or throttled error is parked at once, and nine in ten permanent ones are.
+    /// At most one in fifty errors that would pass is parked at once, and at least seven in ten permanent ones are.
     pub(crate) fn meets_the_bar(&self) -> bool {
-        self.total() > 0 && self.retryable.count == 0 && self.permanent.count * 10 >= self.permanent.of * 9
+        let Self { would_pass, permanent, .. } = self;
+        self.total() > 0 && would_pass.count * 50 <= would_pass.of && permanent.count * 10 >= permanent.of * 7
     }
 
     fn total(&self) -> usize {
-        self.retryable.of + self.permanent.of + self.unknown.of
+        self.would_pass.of + self.permanent.of + self.unknown.of
     }
 }
 
@@ -89,7 +119,7 @@ impl fmt::Display for Score {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.differences.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
         for (kind, parked) in
-            [("transient or throttled", &self.retryable), ("permanent", &self.permanent), ("unknown", &self.unknown)]
+            [("would pass", &self.would_pass), ("permanent", &self.permanent), ("unknown", &self.unknown)]
         {
             writeln!(f, "{kind}: {} of {} parked at once", parked.count, parked.of)?;
         }

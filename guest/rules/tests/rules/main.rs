@@ -1,6 +1,8 @@
 //! The rule language and the stock rules, run natively.
 
 mod conditions;
+mod evidence;
+mod includes;
 mod labels;
 mod mistakes;
 mod order;

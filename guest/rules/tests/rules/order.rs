@@ -76,5 +76,5 @@ fn other_bytes_are_refused() {
     let compiled = backstop_rules::compile("").unwrap();
     assert_eq!(Rules::load(&compiled[..compiled.len() / 2]).err(), Some(LoadError::Damaged));
     assert_eq!(Rules::load(b"[[rule]]").err(), Some(LoadError::Damaged));
-    assert_eq!(Rules::load(b"backstop-rules\0\x02").err(), Some(LoadError::Version(2)));
+    assert_eq!(Rules::load(b"backstop-rules\0\x03").err(), Some(LoadError::Version(3)));
 }

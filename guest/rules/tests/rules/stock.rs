@@ -5,16 +5,30 @@ use crate::labels::Score;
 use crate::{error, rules, verdict, waits};
 
 #[test]
-fn labelled_errors_meet_the_bar() {
+fn usual_errors_meet_the_bar() {
+    for file in [include_str!("../errors/common.json"), include_str!("../errors/libraries.json")] {
+        let score = Score::of(file).unwrap();
+        assert!(score.meets_the_bar() && score.would_pass.count == 0, "{score}");
+    }
+}
+
+/// Three of the four are bugs that refuse a value of the body, and one is a race that a quick retry mends.
+#[test]
+fn errors_from_public_threads_are_judged_no_worse_than_the_docs_say() {
+    let score = Score::of(include_str!("../errors/public.json")).unwrap();
+    assert!(score.would_pass.count <= 4 && score.permanent.count >= 90, "{score}");
+}
+
+/// Many permanent errors in these sets say nothing that a body could bear out, so the rules retry them.
+#[test]
+fn no_odd_error_that_would_pass_is_parked() {
     for file in [
-        include_str!("../errors/common.json"),
-        include_str!("../errors/libraries.json"),
         include_str!("../errors/rare.json"),
         include_str!("../errors/mixed.json"),
         include_str!("../errors/provoked.json"),
     ] {
         let score = Score::of(file).unwrap();
-        assert!(score.meets_the_bar(), "{score}");
+        assert_eq!(score.would_pass.count, 0, "{score}");
     }
 }
 
@@ -73,7 +87,7 @@ fn stages_codes_and_stated_classes_outrank_the_text() {
         (io("TimedOut"), Class::Transient),
         (io("ConnectionRefused"), Class::Transient),
         (io("ECONNRESET"), Class::Transient),
-        (io("InvalidData"), Class::Permanent),
+        (io("InvalidData"), Class::Unknown),
         (io("PermissionDenied"), Class::Unknown),
     ] {
         assert_eq!(verdict(&stock, &case).class, class, "{:?}", case.failure);
