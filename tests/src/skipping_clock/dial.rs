@@ -5,6 +5,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use backstop_engine::Timestamp;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use tempfile::NamedTempFile;
 
 /// The places of the fields that shim.c declares.
@@ -45,6 +47,7 @@ impl Dial {
     }
 
     /// What the function whose first process is `pid` is doing, going by that process and its newest child.
+    /// If its alarm is due, this wakes it.
     pub fn activity(&self, pid: u32) -> Activity {
         // Twice, because a thread that has been looked at may be woken by one that then goes to sleep.
         let first = self.glance(pid);
@@ -53,8 +56,12 @@ impl Dial {
 
     fn glance(&self, pid: u32) -> Activity {
         let alarm = self.read(ALARM);
-        let is_due = (1..=self.read(NOW)).contains(&alarm);
-        if is_due || is_busy(pid.into()) || is_busy(self.read(NEWEST_PROCESS)) {
+        if (1..=self.read(NOW)).contains(&alarm) {
+            // Fails only if it has gone.
+            let _ = kill(Pid::from_raw(pid as i32), Signal::SIGURG);
+            return Activity::Busy;
+        }
+        if is_busy(pid.into()) || is_busy(self.read(NEWEST_PROCESS)) {
             return Activity::Busy;
         }
         Activity::Waiting { alarm: (alarm > 0).then(|| Timestamp::from_millis(alarm)) }

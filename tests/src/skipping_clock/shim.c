@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -14,8 +15,8 @@
 #include <time.h>
 #include <unistd.h>
 
-// How long a wait lasts in real time before it looks at the clock again.
-enum { LOOK_EVERY_MS = 4 };
+// How long a wait lasts in real time before it looks at the clock again, unless SIGURG ends it sooner.
+enum { LOOK_EVERY_MS = 250 };
 
 // The file, as dial.rs reads it. Times are milliseconds since 1970.
 static struct {
@@ -27,6 +28,8 @@ static struct {
 // Whether this is the program whose timers follow the clock too.
 static bool timed;
 
+static void interrupt(int signal) { (void)signal; }
+
 __attribute__((constructor)) static void attach(void) {
   const char *path = getenv("SKIPPING_CLOCK_DIAL");
   const char *program = getenv("SKIPPING_CLOCK_PROGRAM");
@@ -37,6 +40,7 @@ __attribute__((constructor)) static void attach(void) {
   dial = mapped;
   dial->newest_process = (uint64_t)getpid();
   timed = strcmp(program, program_invocation_short_name) == 0;
+  if (timed) sigaction(SIGURG, &(struct sigaction){.sa_handler = interrupt, .sa_flags = SA_RESTART}, NULL);
 }
 
 int clock_gettime(clockid_t clock, struct timespec *time) {
