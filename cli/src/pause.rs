@@ -72,7 +72,9 @@ pub(crate) async fn status(args: Args, globals: &Globals) -> Result<Status> {
 }
 
 async fn open(args: &Args, globals: &Globals) -> Result<(Target, Fleet)> {
-    Ok((Target::open(&args.queue, &globals.aws).await?, Fleet::new(globals.aws.clone())))
+    let target = Target::open(&args.queue, &globals.aws).await?;
+    let fleet = Fleet::new(target.regional(&globals.aws).await);
+    Ok((target, fleet))
 }
 
 async fn mappings(args: &Args, target: &Target, fleet: &Fleet) -> Result<Vec<Mapping>> {

@@ -26,7 +26,7 @@ pub use embedded::{Embedded, QueueOptions};
 pub use error::{Error, Result, within};
 pub use handler::Handler;
 pub use mapping::{Mapping, Mappings};
-pub use pause::{Fleet, Pause, Watch};
+pub use pause::{Fleet, Pause, PauseRecord, Watch};
 pub use sqs::{Sqs, SystemAttributes};
 pub use store::{DynamoStore, Entry, ParkedKeys, Store};
 pub use worker::{Stop, Until, Worker};

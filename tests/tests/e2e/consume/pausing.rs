@@ -113,6 +113,6 @@ async fn a_persons_pause_stands_and_ours_ends_before_retention() -> Result<()> {
     fleet.pause(&mapping().await, Pause::Automatic { at: now, oldest: now - Duration::from_hours(60) }).await?;
     stack.probe().await?;
     assert!(stack.paused_by("status").is_null());
-    assert!(fleet.watch_of(&mapping().await).await?.unwrap().no_pause_before > now + Duration::from_hours(24));
+    assert!(fleet.record_of(&mapping().await).await?.watch.no_pause_before > now + Duration::from_hours(24));
     Ok(())
 }
