@@ -1,8 +1,10 @@
 //! Refuses a setting that is misspelt, or that the program which is given it cannot honour.
 
-use backstop_engine::{SettingError, Vars};
+use backstop_engine::{SettingError, Settings, Vars};
+use tracing::level_filters::LevelFilter;
 
-use crate::Error;
+use crate::adapter::Adapter;
+use crate::{Error, logging};
 
 /// A program that runs a handler, or plays one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +46,15 @@ impl Program {
             tracing::warn!(event = "unknown_setting", name, "this is no setting of Backstop's, and has no effect");
         }
         self.admit(vars)
+    }
+
+    /// Goes through a function's start with `vars`, and fails as that would. It calls no service.
+    ///
+    /// This is for tools: it silences the logs of a process that has not set them up yet.
+    pub fn rehearse(self, vars: &Vars) -> Result<(), Error> {
+        logging::init(vars, LevelFilter::OFF, std::io::sink)?;
+        self.admit(vars)?;
+        Adapter::from_vars(Settings::default(), vars, |driver| driver).map(drop)
     }
 
     fn is_on_lambda(self) -> bool {

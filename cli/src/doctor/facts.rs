@@ -6,11 +6,12 @@ use anyhow::{Result, bail};
 use aws_sdk_cloudwatch::types::{Dimension, MetricAlarm};
 use aws_sdk_lambda::types::EventSourceMappingConfiguration;
 use backstop_dlq::queue_name;
-use backstop_engine::{QueueInfo, Vars};
+use backstop_engine::QueueInfo;
 use backstop_queue::{Aws, Broker, Error, Mapping, Mappings, Sqs};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Diagnosis;
+use super::function::Function;
 use crate::target::Target;
 
 /// Most queues to read one by one, where SQS will not list a dead-letter queue's sources.
@@ -36,12 +37,17 @@ pub(super) struct Consumer {
     pub(super) filters_events: bool,
     pub(super) timeout: Option<Duration>,
     pub(super) reserved: Option<i32>,
-    pub(super) variables: Option<Vars>,
+    pub(super) function: Option<Function>,
 }
 
 impl Consumer {
     pub(super) fn name(&self) -> &str {
         self.mapping.function.split_once(":function:").map_or(&self.mapping.function, |(_, name)| name)
+    }
+
+    /// The function's ARN, without the version or alias that is mapped.
+    pub(super) fn unqualified_arn(&self) -> String {
+        self.mapping.function.split(':').take(7).collect::<Vec<_>>().join(":")
     }
 }
 
@@ -54,14 +60,23 @@ pub(super) struct Alarm {
 }
 
 impl Facts {
-    pub(super) async fn gather(target: &Target, aws: &Aws, diagnosis: &mut Diagnosis) -> Result<Self> {
+    pub(super) async fn gather(given: &str, target: &Target, aws: &Aws, diagnosis: &mut Diagnosis) -> Result<Self> {
         let queue = target.info.clone();
         if queue.redrive.is_none()
             && let Ok([source, ..]) = target.broker.sources(&queue.id).await.as_deref()
         {
             bail!("{} is the dead-letter queue of {}; name that queue", queue_name(&queue.id), queue_name(source));
         }
-        let described = target.dead_letter_queue().await;
+        let mut described = target.dead_letter_queue().await;
+        let mut dead_letters_url = None;
+        // SQS can answer a denied GetQueueUrl as if the queue did not exist, so its URL gets the last word.
+        if let (Some(Err(Error::NotFound(_) | Error::Denied(_))), Some(policy), None) =
+            (&described, &queue.redrive, &target.embedded)
+        {
+            let url = url_beside(given, queue_name(&policy.target), aws).await?;
+            described = Some(target.broker.describe(&url).await);
+            dead_letters_url = Some(url);
+        }
         let dead_letters_missing = matches!(described, Some(Err(Error::NotFound(_))));
         let described = described.filter(|_| !dead_letters_missing);
         let dead_letters = described.and_then(|answer| diagnosis.read("the dead-letter queue", answer));
@@ -71,8 +86,8 @@ impl Facts {
             return Ok(facts);
         }
         if let Some(dead_letters) = &facts.dead_letters {
-            let sources =
-                diagnosis.read("which queues share the dead-letter queue", sources(aws, &dead_letters.id).await);
+            let sources = sources(aws, dead_letters_url.as_ref().unwrap_or(&dead_letters.id), &dead_letters.id).await;
+            let sources = diagnosis.read("which queues share the dead-letter queue", sources);
             let names = sources.iter().flatten().map(|source| queue_name(source).to_owned());
             facts.sharers = names.filter(|name| name != queue_name(&facts.queue.id)).collect();
         }
@@ -82,7 +97,15 @@ impl Facts {
     }
 }
 
-async fn sources(aws: &Aws, dead_letters: &str) -> Result<Vec<String>, Error> {
+/// The URL of the queue `name`, in the account and region of `queue`, as a dead-letter queue always is.
+async fn url_beside(queue: &str, name: &str, aws: &Aws) -> Result<String, Error> {
+    let (_, url) = Sqs::new(aws.clone()).locate(queue).await?;
+    let account = url.trim_end_matches('/').rsplit_once('/').map_or("", |(account, _)| account);
+    Ok(format!("{account}/{name}"))
+}
+
+/// `dead_letters` is how SQS is asked for the queue, and `arn` how redrive policies name it.
+async fn sources(aws: &Aws, dead_letters: &str, arn: &str) -> Result<Vec<String>, Error> {
     let sqs = Sqs::new(aws.clone());
     let refusal = match sqs.sources(dead_letters).await {
         Err(refusal) => refusal,
@@ -92,7 +115,7 @@ async fn sources(aws: &Aws, dead_letters: &str) -> Result<Vec<String>, Error> {
     let Some(listed) = listed.ok().filter(|listed| listed.next_token.is_none()) else { return Err(refusal) };
     let queues = stream::iter(listed.queue_urls()).map(|url| sqs.describe(url)).buffered(16);
     let queues: Vec<_> = queues.try_collect().await.map_err(|_| refusal)?;
-    let uses_it = |queue: &QueueInfo| queue.redrive.as_ref().is_some_and(|policy| policy.target == dead_letters);
+    let uses_it = |queue: &QueueInfo| queue.redrive.as_ref().is_some_and(|policy| policy.target == arn);
     Ok(queues.into_iter().filter(uses_it).map(|queue| queue.id).collect())
 }
 
@@ -124,7 +147,7 @@ async fn consumer(
         mapping: mapping.into(),
         timeout: None,
         reserved: None,
-        variables: None,
+        function: None,
     };
     let (arn, name) = (consumer.mapping.function.clone(), consumer.name().to_owned());
 
@@ -132,17 +155,11 @@ async fn consumer(
     let answer = answer.map_err(|error| Error::from_aws("lambda:GetFunctionConfiguration", &name, &error));
     if let Some(function) = diagnosis.read(format!("the timeout and settings of {name}"), answer) {
         consumer.timeout = function.timeout.map(seconds);
-        let variables = function.environment.map_or(Ok(None), |environment| match environment.error {
-            Some(error) => Err(error.message.unwrap_or_default()),
-            None => Ok(environment.variables),
-        });
-        let variables = diagnosis.read(format!("the settings of {name}"), variables);
-        consumer.variables = variables.map(|variables| variables.into_iter().flatten().collect());
+        consumer.function = diagnosis.read(format!("the settings of {name}"), Function::read(function));
     }
 
     // Concurrency is reserved for the function, whichever version or alias is mapped.
-    let unqualified = arn.split(':').take(7).collect::<Vec<_>>().join(":");
-    let answer = lambda.get_function_concurrency().function_name(unqualified).send().await;
+    let answer = lambda.get_function_concurrency().function_name(consumer.unqualified_arn()).send().await;
     let answer = answer.map_err(|error| Error::from_aws("lambda:GetFunctionConcurrency", &name, &error));
     let answer = diagnosis.read(format!("the reserved concurrency of {name}"), answer);
     consumer.reserved = answer.and_then(|answer| answer.reserved_concurrent_executions);

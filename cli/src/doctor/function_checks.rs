@@ -1,11 +1,10 @@
 //! Checks on each mapping and its function.
 
-use backstop_engine::{QueueInfo, Settings, format_duration};
-use backstop_queue::DynamoStore;
+use backstop_engine::{QueueInfo, format_duration};
 
-use super::Diagnosis;
 use super::Level::{Note, Problem, Warning};
 use super::facts::{Consumer, Facts};
+use super::{Diagnosis, install_checks};
 
 /// AWS's advice, which leaves Lambda time to try a throttled batch again.
 const TIMEOUTS_IN_VISIBILITY: u32 = 6;
@@ -20,7 +19,9 @@ pub(super) fn check(facts: &Facts, diagnosis: &mut Diagnosis) {
         check_mapping(consumer, diagnosis);
         check_visibility(&facts.queue, consumer, diagnosis);
         check_concurrency(consumer, diagnosis);
-        check_settings(consumer, diagnosis);
+        if let Some(function) = &consumer.function {
+            install_checks::check(consumer.name(), function, diagnosis);
+        }
     }
 }
 
@@ -103,17 +104,4 @@ fn check_concurrency(consumer: &Consumer, diagnosis: &mut Diagnosis) {
             _ => format!("Set the mapping's ScalingConfig.MaximumConcurrency to {reserved} or less."),
         },
     );
-}
-
-fn check_settings(consumer: &Consumer, diagnosis: &mut Diagnosis) {
-    let Some(variables) = &consumer.variables else { return };
-    let fault = match Settings::default().overridden_by(variables) {
-        Ok(settings) if settings.needs_store() && variables.text(DynamoStore::TABLE_VARIABLE).is_none() => {
-            format!("its settings need a state store, and {} is not set", DynamoStore::TABLE_VARIABLE)
-        }
-        Ok(_) => return,
-        Err(error) => error.to_string(),
-    };
-    let found = format!("{} cannot start, so its messages spend their receives untried: {fault}", consumer.name());
-    diagnosis.add(Problem, "bad-setting", found, "Correct the function's environment.");
 }

@@ -1,7 +1,10 @@
 //! `backstop doctor`: names each setting that loses or wrongly parks messages.
 
 mod facts;
+mod function;
 mod function_checks;
+mod install_checks;
+mod invoke;
 mod queue_checks;
 mod retries;
 
@@ -10,6 +13,7 @@ use std::fmt;
 use anyhow::Result;
 use backstop_engine::text::printable;
 use backstop_host::Source;
+use backstop_lambda::adapter::{CheckReport, Reach};
 use serde::Serialize;
 
 use self::facts::Facts;
@@ -26,6 +30,7 @@ Exits with 3 if it finds a problem or a warning, or could not read something.
 
 Examples:
   backstop doctor orders
+  backstop doctor orders --invoke
   backstop doctor orders.fifo --policy rules.toml --error-type LedgerClosed")]
 pub(crate) struct Args {
     #[arg(help = QUEUE_HELP)]
@@ -36,6 +41,12 @@ pub(crate) struct Args {
     /// Also ask the policy how long it retries this type of error; may be repeated
     #[arg(long, value_name = "TYPE")]
     error_type: Vec<String>,
+    /// Have each function that runs on Backstop report what it can reach; its handler does not run
+    #[arg(long)]
+    invoke: bool,
+    /// Vouch that the functions have this release or a later one, as their settings cannot show for Rust or an image
+    #[arg(long, requires = "invoke")]
+    assume_backstop: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -63,11 +74,20 @@ struct Unread {
     why: String,
 }
 
+/// A function's answer to the check event.
+#[derive(Serialize)]
+struct Checked {
+    function: String,
+    #[serde(flatten)]
+    report: CheckReport,
+}
+
 #[derive(Default, Serialize)]
 struct Diagnosis {
     queue: String,
     findings: Vec<Finding>,
     unread: Vec<Unread>,
+    checked: Vec<Checked>,
 }
 
 impl Diagnosis {
@@ -83,6 +103,10 @@ impl Diagnosis {
         answer.map_err(|why| self.unread.push(Unread { what: what.into(), why: format!("{why:#}") })).ok()
     }
 
+    fn report_of(&self, function: &str) -> Option<&CheckReport> {
+        self.checked.iter().find(|checked| checked.function == function).map(|checked| &checked.report)
+    }
+
     fn number_of(&self, level: Level) -> u64 {
         self.findings.iter().filter(|finding| finding.level == level).count() as u64
     }
@@ -95,6 +119,14 @@ impl fmt::Display for Diagnosis {
         }
         for Unread { what, why } in &self.unread {
             writeln!(f, "Not read: {}\n  {}\n", printable(what), printable(why))?;
+        }
+        for Checked { function, report } in &self.checked {
+            let reached = report.parts.iter().filter(|part| part.reach == Reach::Ok).count();
+            let (function, release, tried) = (printable(function), printable(&report.release), report.parts.len());
+            writeln!(
+                f,
+                "{function} runs Backstop {release}, and reached {reached} of the {tried} things that it tried.\n"
+            )?;
         }
         let (problems, warnings) = (self.number_of(Level::Problem), self.number_of(Level::Warning));
         write!(f, "{}: {}, {}", printable(&self.queue), count(problems, "problem"), count(warnings, "warning"))?;
@@ -109,7 +141,10 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let target = Target::open(&args.queue, &globals.aws).await?;
     let aws = target.regional(&globals.aws).await;
     let mut diagnosis = Diagnosis { queue: args.queue.clone(), ..Diagnosis::default() };
-    let facts = Facts::gather(&target, &aws, &mut diagnosis).await?;
+    let facts = Facts::gather(&args.queue, &target, &aws, &mut diagnosis).await?;
+    for consumer in facts.consumers.iter().flatten().filter(|_| args.invoke) {
+        invoke::check(&facts.queue.id, consumer, args.assume_backstop, &aws, &mut diagnosis).await;
+    }
     queue_checks::check(&facts, &mut diagnosis);
     function_checks::check(&facts, &mut diagnosis);
     retries::check(&facts, &args, &aws, &mut diagnosis).await?;

@@ -10,6 +10,7 @@ use backstop_queue::Aws;
 
 use super::Level::{Note, Warning};
 use super::facts::{Consumer, Facts};
+use super::function::Function;
 use super::{Args, Diagnosis};
 use crate::policy::source;
 
@@ -28,8 +29,9 @@ pub(super) async fn check(facts: &Facts, args: &Args, aws: &Aws, diagnosis: &mut
             Some(policy) => Some(policy.clone()),
             None => policy_of(consumer, aws, diagnosis).await?,
         };
-        let variables = consumer.and_then(|consumer| consumer.variables.as_ref());
-        let settings = variables.and_then(|variables| Settings::default().overridden_by(variables).ok());
+        let variables =
+            consumer.and_then(|consumer| consumer.function.as_ref()).map(Function::vars).unwrap_or_default();
+        let settings = Settings::default().overridden_by(&variables);
         if let Some(policy) = policy {
             let longest = longest_retry(&policy, &facts.queue, &settings.unwrap_or_default(), &args.error_type);
             if let Some(Some(longest)) = diagnosis.read(format!("the retries of {}", policy.version()), longest) {
@@ -41,8 +43,8 @@ pub(super) async fn check(facts: &Facts, args: &Args, aws: &Aws, diagnosis: &mut
 }
 
 async fn policy_of(consumer: Option<&Consumer>, aws: &Aws, diagnosis: &mut Diagnosis) -> Result<Option<Policy>> {
-    let variables = consumer.and_then(|consumer| consumer.variables.as_ref());
-    match variables.and_then(|vars| vars.text("BACKSTOP_POLICY")).map(str::parse::<Source>) {
+    let variables = consumer.and_then(|consumer| consumer.function.as_ref()).map(Function::vars).unwrap_or_default();
+    match variables.text("BACKSTOP_POLICY").map(str::parse::<Source>) {
         None | Some(Ok(Source::Stock)) => {}
         Some(Ok(Source::At(Location::File(path)))) => diagnosis.add(
             Note,
@@ -52,7 +54,7 @@ async fn policy_of(consumer: Option<&Consumer>, aws: &Aws, diagnosis: &mut Diagn
         ),
         Some(parsed) => {
             let opened = async { source::open(&parsed?, aws).await }.await;
-            let optional = variables.is_some_and(|vars| vars.switch("BACKSTOP_POLICY_OPTIONAL") == Ok(Some(true)));
+            let optional = variables.switch("BACKSTOP_POLICY_OPTIONAL") == Ok(Some(true));
             let error = opened.as_ref().err().and_then(|error| error.downcast_ref());
             if !(optional && matches!(error, Some(LoadError::Store(backstop_queue::Error::NotFound(_))))) {
                 return Ok(diagnosis.read("the function's policy", opened).map(|opened| opened.policy));

@@ -11,7 +11,7 @@ mod watcher;
 
 use std::sync::Arc;
 
-use backstop_engine::{Classifier, Policies, PolicyNews, Vars};
+use backstop_engine::{Classifier, Policies, PolicyNews, SettingError, Vars};
 use backstop_queue::Aws;
 
 pub use settings::{Settings, Source};
@@ -51,6 +51,11 @@ impl LivePolicy {
     /// Follows `BACKSTOP_POLICY` and the other [`Settings`].
     pub fn from_env(aws: Aws) -> Result<Self, LoadError> {
         Self::with_location(None, aws)
+    }
+
+    /// Like [`from_env`](Self::from_env), with `vars` in place of this process's variables.
+    pub fn from_vars(vars: &Vars, aws: Aws) -> Result<Self, SettingError> {
+        Ok(Self::new(Settings::from_vars(vars)?.or_packaged_fallback(), aws))
     }
 
     /// Like [`from_env`](Self::from_env), but `location`, if given, overrides `BACKSTOP_POLICY`.

@@ -75,7 +75,7 @@ impl Adapter {
         let observing = Mode::from_vars(vars)? == Mode::Observe;
         let mut settings = settings.overridden_by(vars)?;
         let aws = Aws::default();
-        let policy = LivePolicy::from_env(aws.clone()).map_err(|error| Error::Policy(error.into()))?;
+        let policy = LivePolicy::from_vars(vars, aws.clone())?;
         let checker = Some(Checker::new(&aws, &policy, vars));
         let (policy, mut broker) = (Arc::new(policy), Arc::new(Sqs::new(aws.clone())) as Arc<dyn Broker>);
         if observing {
