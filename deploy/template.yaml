@@ -35,9 +35,33 @@ Parameters:
     Description: Seconds for a whole batch
   Mode:
     Type: String
-    Default: record
-    AllowedValues: [record, batch]
-    Description: Whether a wrapped handler gets one record at a time, or the whole batch
+    Default: auto
+    AllowedValues: [auto, record, batch, observe]
+    Description: How a wrapped handler is given its records. In observe, Backstop only says what it would have done
+  ExtraLayers:
+    Type: String
+    Default: ""
+    AllowedPattern: "(arn:[^, ]+(,arn:[^, ]+)*)?"
+    Description: The ARNs of your other layers, separated by commas
+  NextWrapper:
+    Type: String
+    Default: ""
+    Description: Another layer's exec wrapper, such as /opt/otel-instrument, to run behind Backstop
+  SubnetIds:
+    Type: String
+    Default: ""
+    AllowedPattern: "(subnet-[0-9a-f]+(,subnet-[0-9a-f]+)*)?"
+    Description: Run the function in these subnets, separated by commas. They need NAT, or endpoints for SQS, Lambda, S3 and DynamoDB
+  SecurityGroupIds:
+    Type: String
+    Default: ""
+    AllowedPattern: "(sg-[0-9a-f]+(,sg-[0-9a-f]+)*)?"
+    Description: Its security groups there, separated by commas
+  MaximumConcurrency:
+    Type: String
+    Default: ""
+    AllowedPattern: "([2-9]|[1-9][0-9]{1,2}|1000)?"
+    Description: The most invocations at once that the mapping makes, from 2 to 1000
   Fifo:
     Type: String
     Default: "false"
@@ -118,6 +142,22 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CodeBucket, ""]]
         AssertDescription: Give CodeBucket, or ExistingFunctionName
+  OnlyANewFunctionIsConfigured:
+    RuleCondition: !Not [!Equals [!Ref ExistingFunctionName, ""]]
+    Assertions:
+      - Assert: !And [!Equals [!Ref SubnetIds, ""], !Equals [!Ref ExtraLayers, ""]]
+        AssertDescription: The stack never edits an existing function, so give it its subnets and layers yourself
+  OnlyANewMappingIsCapped:
+    RuleCondition: !Equals [!Ref ExistingMapping, "true"]
+    Assertions:
+      - Assert: !Equals [!Ref MaximumConcurrency, ""]
+        AssertDescription: The stack never edits an existing mapping, so set its maximum concurrency yourself
+  SubnetsComeWithSecurityGroups:
+    Assertions:
+      - Assert: !Or
+          - !And [!Equals [!Ref SubnetIds, ""], !Equals [!Ref SecurityGroupIds, ""]]
+          - !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
+        AssertDescription: Give both SubnetIds and SecurityGroupIds, or neither
 
 Conditions:
   NewQueue: !Equals [!Ref ExistingQueueArn, ""]
@@ -129,6 +169,12 @@ Conditions:
     - !Not [!Equals [!Ref CodeBucket, ""]]
     - !Not [!Equals [!Ref Runtime, provided.al2023]]
     - !Not [!Equals [!Ref Runtime, provided.al2]]
+  HasExtraLayers: !Not [!Equals [!Ref ExtraLayers, ""]]
+  HasNextWrapper: !Not [!Equals [!Ref NextWrapper, ""]]
+  InVpc: !And
+    - !Not [!Equals [!Ref SubnetIds, ""]]
+    - !Not [!Equals [!Ref SecurityGroupIds, ""]]
+  Capped: !Not [!Equals [!Ref MaximumConcurrency, ""]]
   DefaultReceives: !Equals [!Ref MaxReceiveCount, ""]
   HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
   HasTable: !Or
@@ -215,6 +261,10 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      ManagedPolicyArns: !If
+        - InVpc
+        - [!Sub "arn:${AWS::Partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"]
+        - !Ref AWS::NoValue
       Policies:
         - PolicyName: logs
           PolicyDocument:
@@ -262,6 +312,16 @@ Resources:
             - !Ref AWS::NoValue
           - !If
             - Pauses
+            - Sid: RecordPauseOnMapping
+              Effect: Allow
+              Action: [lambda:ListTags, lambda:TagResource, lambda:UntagResource]
+              Resource: !Sub "arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:event-source-mapping:*"
+              Condition:
+                ForAllValues:StringEquals:
+                  aws:TagKeys: [backstop:pause, backstop:watch]
+            - !Ref AWS::NoValue
+          - !If
+            - Pauses
             - Sid: RecordPause
               Effect: Allow
               Action: [sqs:ListQueueTags, sqs:TagQueue, sqs:UntagQueue]
@@ -299,13 +359,24 @@ Resources:
       MemorySize: !Ref MemorySize
       Timeout: !Ref Timeout
       Role: !GetAtt Role.Arn
-      Layers: !If [Wrapped, [!Ref Layer], !Ref AWS::NoValue]
+      Layers: !If
+        - Wrapped
+        - !If [HasExtraLayers, !Split [",", !Sub "${Layer},${ExtraLayers}"], [!Ref Layer]]
+        - !If [HasExtraLayers, !Split [",", !Ref ExtraLayers], !Ref AWS::NoValue]
+      VpcConfig: !If
+        - InVpc
+        - SubnetIds: !Split [",", !Ref SubnetIds]
+          SecurityGroupIds: !Split [",", !Ref SecurityGroupIds]
+        - !Ref AWS::NoValue
       Environment:
         Variables:
           AWS_LAMBDA_EXEC_WRAPPER: !If [Wrapped, /opt/bin/backstop-wrap, !Ref AWS::NoValue]
           BACKSTOP_POLICY: !Sub "s3://${PolicyBucket}/policy.wasm"
           BACKSTOP_POLICY_OPTIONAL: "true"
           BACKSTOP_MODE: !Ref Mode
+          BACKSTOP_NEXT_WRAPPER: !If [HasNextWrapper, !Ref NextWrapper, !Ref AWS::NoValue]
+          # The stack vouches only for a mapping of its own. An existing function may have others.
+          BACKSTOP_PARTIAL_FAILURES: !If [NewMapping, "true", !Ref AWS::NoValue]
           BACKSTOP_IDEMPOTENCY: !Ref Idempotency
           BACKSTOP_ORDER: !Ref Order
           BACKSTOP_PAUSE_AFTER: !Ref PauseAfter
@@ -320,6 +391,7 @@ Resources:
       FunctionName: !If [NewFunction, !Ref Function, !Ref ExistingFunctionName]
       BatchSize: 10
       FunctionResponseTypes: [ReportBatchItemFailures]
+      ScalingConfig: !If [Capped, {MaximumConcurrency: !Ref MaximumConcurrency}, !Ref AWS::NoValue]
 
   ResumeSchedule:
     Type: AWS::Events::Rule
@@ -561,5 +633,6 @@ Outputs:
       - - !If [Wrapped, "AWS_LAMBDA_EXEC_WRAPPER=/opt/bin/backstop-wrap,", ""]
         - !If [HasTable, !Sub "BACKSTOP_STATE_TABLE=${Table},BACKSTOP_IDEMPOTENCY=${Idempotency},", ""]
         - !If [IsFifo, !Sub "BACKSTOP_ORDER=${Order},", ""]
+        - !If [HasNextWrapper, !Sub "BACKSTOP_NEXT_WRAPPER=${NextWrapper},", ""]
         - !If [Pauses, !Sub "BACKSTOP_PAUSE_AFTER=${PauseAfter},", ""]
         - !Sub "BACKSTOP_MODE=${Mode},BACKSTOP_POLICY=s3://${PolicyBucket}/policy.wasm,BACKSTOP_POLICY_OPTIONAL=true"

@@ -38,6 +38,12 @@ locals {
       Resource = [table.arn]
     }],
     [for rule in aws_cloudwatch_event_rule.resume : {
+      Sid       = "RecordPauseOnMapping"
+      Action    = ["lambda:ListTags", "lambda:TagResource", "lambda:UntagResource"]
+      Resource  = ["arn:${local.partition}:lambda:${local.place}:event-source-mapping:*"]
+      Condition = { "ForAllValues:StringEquals" = { "aws:TagKeys" = ["backstop:pause", "backstop:watch"] } }
+    }],
+    [for rule in aws_cloudwatch_event_rule.resume : {
       Sid      = "RecordPause"
       Action   = ["sqs:ListQueueTags", "sqs:TagQueue", "sqs:UntagQueue"]
       Resource = [local.queue_arn]
@@ -68,10 +74,17 @@ resource "aws_iam_role_policy" "backstop" {
 resource "aws_iam_role" "this" {
   count       = local.new_function ? 1 : 0
   name_prefix = "${substr(var.name, 0, 37)}-"
+  tags        = var.tags
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
     Statement = [{ Effect = "Allow", Principal = { Service = "lambda.amazonaws.com" }, Action = "sts:AssumeRole" }]
   })
+}
+
+resource "aws_iam_role_policy_attachment" "vpc" {
+  count      = var.vpc == null ? 0 : 1
+  role       = local.role_name
+  policy_arn = "arn:${local.partition}:iam::aws:policy/service-role/AWSLambdaVPCAccessExecutionRole"
 }
 
 resource "aws_iam_role_policy" "logs" {

@@ -27,6 +27,7 @@ resource "aws_sqs_queue" "queue" {
   kms_master_key_id          = var.kms_key_arn
   visibility_timeout_seconds = 6 * local.timeout
   max_message_size           = 1048576
+  tags                       = var.tags
 
   # Half of the dead-letter queue's, because a message that SQS moves there keeps its age.
   message_retention_seconds = 604800
@@ -39,6 +40,7 @@ resource "aws_sqs_queue" "dlq" {
   kms_master_key_id         = var.kms_key_arn
   max_message_size          = 1048576
   message_retention_seconds = 1209600
+  tags                      = var.tags
 }
 
 resource "aws_sqs_queue_redrive_policy" "this" {

@@ -1,5 +1,6 @@
 resource "aws_s3_bucket" "policies" {
   bucket_prefix = "${substr(lower(replace(var.name, "_", "-")), 0, 27)}-policies-"
+  tags          = var.tags
 }
 
 resource "aws_s3_bucket_versioning" "policies" {
@@ -23,6 +24,7 @@ resource "aws_dynamodb_table" "state" {
   name         = "${var.name}-backstop"
   billing_mode = "PAY_PER_REQUEST"
   hash_key     = "pk"
+  tags         = var.tags
 
   attribute {
     name = "pk"

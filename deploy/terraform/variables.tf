@@ -46,6 +46,64 @@ variable "environment" {
   description = "The function's variables. BACKSTOP_IDEMPOTENCY and BACKSTOP_ORDER = park-key need state_table."
   type        = map(string)
   default     = {}
+
+  validation {
+    condition     = var.layer_zip == null || endswith(lookup(var.environment, "AWS_LAMBDA_EXEC_WRAPPER", "/backstop-wrap"), "/backstop-wrap")
+    error_message = "Another AWS_LAMBDA_EXEC_WRAPPER would replace Backstop. Name it in BACKSTOP_NEXT_WRAPPER instead."
+  }
+}
+
+variable "mode" {
+  description = "How a wrapped handler is given its records. In observe, Backstop only says what it would have done."
+  type        = string
+  default     = "auto"
+
+  validation {
+    condition     = contains(["auto", "record", "batch", "observe"], var.mode)
+    error_message = "Use auto, record, batch or observe."
+  }
+}
+
+variable "extra_layers" {
+  description = "The ARNs of your other layers. If one has an exec wrapper, name it in BACKSTOP_NEXT_WRAPPER."
+  type        = list(string)
+  default     = []
+
+  validation {
+    condition     = length(var.extra_layers) == 0 || var.existing_function == null
+    error_message = "The module never edits an existing function, so give it its layers yourself."
+  }
+}
+
+variable "vpc" {
+  description = "Where the function runs. The subnets need NAT, or endpoints for SQS, Lambda, S3 and DynamoDB."
+  type = object({
+    subnet_ids         = list(string)
+    security_group_ids = list(string)
+  })
+  default = null
+
+  validation {
+    condition     = var.vpc == null || var.existing_function == null
+    error_message = "The module never edits an existing function, so give it its subnets yourself."
+  }
+}
+
+variable "maximum_concurrency" {
+  description = "The most invocations at once that the mapping makes, from 2 to 1000."
+  type        = number
+  default     = null
+
+  validation {
+    condition     = var.maximum_concurrency == null || !try(var.existing_function.has_mapping, false)
+    error_message = "The module never edits an existing mapping, so set its maximum concurrency yourself."
+  }
+}
+
+variable "tags" {
+  description = "Tags for everything that the module makes."
+  type        = map(string)
+  default     = {}
 }
 
 variable "fifo" {

@@ -1,5 +1,6 @@
 //! The strict model of SQS behind AWS's own protocols.
 
+mod functions;
 mod lambda;
 mod messages;
 mod queues;
@@ -38,6 +39,7 @@ struct State {
     actions: Vec<String>,
     denied: BTreeSet<String>,
     mappings: Vec<Mapping>,
+    functions: functions::Functions,
     control_plane: Quota,
     /// By queue name.
     tags: BTreeMap<String, BTreeMap<String, String>>,
@@ -179,6 +181,9 @@ impl Service {
 
     async fn route(&self, request: &Request) -> Result<Value> {
         let input = serde_json::from_slice(request.body()).unwrap_or(Value::Null);
+        if let Some(answer) = self.answer_on_functions(request, &input).await {
+            return answer;
+        }
         let target = header(request, "x-amz-target");
         if let Some(operation) = target.strip_prefix("AmazonSQS.") {
             self.authorize(format!("sqs:{}", operation.trim_end_matches("Batch")))?;

@@ -1,9 +1,7 @@
 //! The role allows every call that a function makes, and no other.
 
-use std::time::Duration;
-
 use backstop_engine::Content;
-use backstop_tests::{Front, Function, Mapping, command, example};
+use backstop_tests::Function;
 use serde_json::json;
 
 use super::*;

@@ -1,12 +1,11 @@
 //! The SAM template, deployed in ministack.
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
 
 use anyhow::Result;
 use backstop_engine::{Content, Outgoing};
 use backstop_queue::{Broker, Sqs};
-use backstop_tests::{Language, Ministack, backstop, binary, command, eventually, peers};
+use backstop_tests::{Ministack, backstop, eventually};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -103,7 +102,11 @@ async fn every_option_deploys_and_a_stack_attaches_to_what_exists() -> Result<()
         stack["statements"].as_array().unwrap().iter().find(|statement| statement["Sid"] == id).cloned()
     };
 
-    let full = deploy(&ministack, "full", &["CodeBucket=code", "Fifo=true", "Order=park-key", "PauseAfter=10m"]);
+    let plain = deploy(&ministack, "plain", &["CodeBucket=code"]);
+    let extra_layers = format!("ExtraLayers={}", plain["outputs"]["LayerArn"].as_str().unwrap());
+    let options = "CodeBucket=code Fifo=true Order=park-key PauseAfter=10m NextWrapper=/opt/other \
+                   SubnetIds=subnet-0a,subnet-0b SecurityGroupIds=sg-0a MaximumConcurrency=5";
+    let full = deploy(&ministack, "full", &Vec::from_iter(options.split(' ').chain([&*extra_layers])));
     assert!(
         ["Layer", "Table", "ResumeSchedule", "StalledAlarm", "Dashboard"].iter().all(|id| has(&full, id)),
         "{full}"
@@ -112,7 +115,8 @@ async fn every_option_deploys_and_a_stack_attaches_to_what_exists() -> Result<()
     let function = aws_sdk_lambda::Client::new(&ministack.config()).get_function_configuration().function_name("full");
     let function = function.send().await?;
     let variables = function.environment().and_then(|environment| environment.variables()).unwrap();
-    assert_eq!((&*variables["AWS_LAMBDA_EXEC_WRAPPER"], function.layers().len()), ("/opt/bin/backstop-wrap", 1));
+    assert_eq!((&*variables["AWS_LAMBDA_EXEC_WRAPPER"], function.layers().len()), ("/opt/bin/backstop-wrap", 2));
+    assert_eq!((&*variables["BACKSTOP_MODE"], &*variables["BACKSTOP_PARTIAL_FAILURES"]), ("auto", "true"));
     let queue = Sqs::new(ministack.aws()).describe("full.fifo").await?;
     assert_eq!(queue.redrive.map(|redrive| redrive.max_receives), Some(30));
 
