@@ -4,6 +4,7 @@ use backstop_engine::{SettingError, Settings, Vars};
 use tracing::level_filters::LevelFilter;
 
 use crate::adapter::Adapter;
+use crate::mode::Mode;
 use crate::{Error, logging};
 
 /// A program that runs a handler, or plays one.
@@ -66,11 +67,10 @@ impl Program {
     }
 
     fn admit_mode(self, vars: &Vars) -> Result<(), SettingError> {
-        let cure = match vars.text("BACKSTOP_MODE").unwrap_or("auto").to_lowercase().as_str() {
-            "batch" if !self.has_a_runtime() => "this handler takes one message at a time; use auto, or unset it",
-            "observe" if !self.is_on_lambda() => "only a function on Lambda can observe; unset it here",
-            "auto" | "record" | "batch" | "observe" => return Ok(()),
-            _ => "use auto, record, batch or observe",
+        let cure = match Mode::from_vars(vars)? {
+            Mode::Batch if !self.has_a_runtime() => "this handler takes one message at a time; use auto, or unset it",
+            Mode::Observe if !self.is_on_lambda() => "only a function on Lambda can observe; unset it here",
+            _ => return Ok(()),
         };
         refuse(vars, "BACKSTOP_MODE", cure)
     }

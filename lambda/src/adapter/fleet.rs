@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tracing::{error, warn};
 
 use super::{Adapter, Invocation};
+use crate::mode::Mode;
 
 const TRY_AGAIN_AFTER: Duration = Duration::from_mins(1);
 /// Every instance would be refused alike, and Lambda's control plane is shared by the whole account.
@@ -36,7 +37,7 @@ impl AutoPause {
         Ok(Self {
             fleet: Fleet::new(aws.clone()),
             after: vars.duration("BACKSTOP_PAUSE_AFTER")?,
-            observing: vars.text("BACKSTOP_MODE").is_some_and(|mode| mode.eq_ignore_ascii_case("observe")),
+            observing: Mode::from_vars(vars)? == Mode::Observe,
             next_try: Mutex::default(),
         })
     }
@@ -86,7 +87,7 @@ impl AutoPause {
             warn!(event = "pause_refused", queue, "not pausing, so that no message runs into the queue's retention");
         };
         let now = adapter.driver.clock().now();
-        if nears_retention(&adapter.driver.describe(queue).await?, oldest, now) {
+        if nears_retention(&*adapter.driver.describe(queue).await?, oldest, now) {
             refuse_for_retention();
             return Ok(AFTER_A_REFUSAL);
         }
@@ -152,9 +153,9 @@ impl AutoPause {
         let Some(pause) = record.pause_of(mapping) else { return recorded };
 
         let info = adapter.driver.describe(queue).await;
-        announce(adapter, queue, pause, info.as_ref().ok());
+        announce(adapter, queue, pause, info.as_deref().ok());
         let Pause::Automatic { at, oldest } = pause else { return recorded.and(info.map(drop)) };
-        let resumption = match self.reason_to_end(info.ok().as_ref(), at, oldest, now) {
+        let resumption = match self.reason_to_end(info.as_deref().ok(), at, oldest, now) {
             Some(resumption) => resumption,
             None if try_one_message(adapter, queue, invocation, handler).await? => {
                 Resumption { why: "because nothing is failing now", polls_for: Duration::ZERO }

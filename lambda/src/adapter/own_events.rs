@@ -18,7 +18,6 @@ impl Adapter {
                 let report = checker.check(&request, &invocation.function_arn, self.time_left(invocation)).await;
                 Ok(Reply { check: Some(report), ..Reply::default() })
             }
-            (Event::Probe, ..) if self.observer.is_some() => Ok(Reply::default()),
             (Event::Probe, _, Some(pausing)) => match pausing.probe(self, invocation, handler).await {
                 Ok(()) => Ok(Reply::default()),
                 Err(error) => Err(InvokeError::Probe(error.to_string())),
