@@ -57,12 +57,6 @@ impl Letter {
         }
     }
 
-    /// How often it has been replayed. A trip from which it came back unrun does not count.
-    pub fn redrives(&self) -> u32 {
-        let Some(context) = &self.context else { return 0 };
-        context.redrives.saturating_sub((self.blocker().is_some() && context.run.is_some()).into())
-    }
-
     /// Under `park-key`, the first id of the message that it followed here without being run.
     pub fn blocker(&self) -> Option<&str> {
         self.parked().filter(|context| context.reason == Some(Reason::Follows))?.follows.as_deref()

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::Letter;
 
 /// How often a follower may come back unrun behind the same message.
-const MOST_IDLE_TRIPS: u32 = 3;
+const MOST_IDLE_REPLAYS: u32 = 3;
 
 #[derive(Default)]
 pub(super) struct Groups {
@@ -16,7 +16,7 @@ pub(super) struct Groups {
     /// Those from which something has been replayed, and whether followers were seen in each.
     opened: HashMap<String, bool>,
     /// By a follower's first id: whom it last followed, and how often in a row.
-    trips: HashMap<String, (String, u32)>,
+    replays: HashMap<String, (String, u32)>,
 }
 
 fn group_of(letter: &Letter) -> &str {
@@ -54,15 +54,15 @@ impl Groups {
         letter.blocker().is_some() && self.opened.contains_key(group_of(letter))
     }
 
-    /// Counts a follower's trip. False if its key is not moving.
-    pub(super) fn allows_trip(&mut self, letter: &Letter) -> bool {
+    /// Counts a follower's replay. False if its key is not moving.
+    pub(super) fn allows_replay(&mut self, letter: &Letter) -> bool {
         let Some(blocker) = letter.blocker() else { return true };
-        let (last, trips) = self.trips.entry(letter.id().into()).or_default();
+        let (last, replays) = self.replays.entry(letter.id().into()).or_default();
         if last != blocker {
-            (*last, *trips) = (blocker.into(), 0);
+            (*last, *replays) = (blocker.into(), 0);
         }
-        *trips += 1;
-        *trips <= MOST_IDLE_TRIPS
+        *replays += 1;
+        *replays <= MOST_IDLE_REPLAYS
     }
 
     /// The groups that were replayed to their ends, and whether followers were seen in each.
@@ -76,6 +76,6 @@ impl Groups {
     }
 
     pub(super) fn has_followers(&self) -> bool {
-        !self.trips.is_empty()
+        !self.replays.is_empty()
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_engine::redact::Mask;
 use backstop_engine::{RedriveAction, Timestamp, format_duration};
 use backstop_host::{Fault, Session};
 
@@ -249,8 +250,10 @@ impl<'a> Judge<'a> {
 
         let origin = self.origins.of(letter, self.queue).await?;
         let (action, reason) = match self.ask_policy(letter, origin.as_ref())? {
-            Some(Ok(verdict)) => verdict,
-            Some(Err(fault)) => return Ok((Choice::Stay(Why::PolicyFault), fault.to_string())),
+            Some(Ok((action, reason))) => (action, self.fit_for_journal(reason, letter)),
+            Some(Err(fault)) => {
+                return Ok((Choice::Stay(Why::PolicyFault), self.fit_for_journal(fault.to_string(), letter)));
+            }
             None if plan.redrive().is_some() => (RedriveAction::Redrive, String::new()),
             None => (RedriveAction::Discard, String::new()),
         };
@@ -285,6 +288,12 @@ impl<'a> Judge<'a> {
             }
         }
         Ok(Some(verdict.map(|verdict| (verdict.action, verdict.reason))))
+    }
+
+    /// A policy has read the body, and may repeat it in anything but the name of one of its rules.
+    fn fit_for_journal(&self, text: String, letter: &Letter) -> String {
+        let is_rule = self.plan.policy.as_ref().is_some_and(|policy| policy.info().rules.contains(&text));
+        if is_rule || text.is_empty() { text } else { Mask::new(letter.content()).problem(&text) }
     }
 
     /// The earlier run that sent it to `to` and kept it. A trial on a staging queue may be repeated.
@@ -329,7 +338,7 @@ impl<'a> Judge<'a> {
             Ok(replay) => replay,
             Err(fault) => return held(Why::Refused, fault),
         };
-        let uncounted = replay.bare.as_ref().map(|hash| self.past.bare_trips(hash, &self.run)).transpose()?;
+        let uncounted = replay.bare.as_ref().map(|hash| self.past.bare_replays(hash, &self.run)).transpose()?;
         let redrives = letter.redrives().max(uncounted.unwrap_or(0));
         if redrives >= redrive.max_redrives {
             return held(Why::RedriveLimit, format!("{redrives} of {}", redrive.max_redrives));
@@ -341,7 +350,7 @@ impl<'a> Judge<'a> {
         {
             return held(Why::PastWindow, format_duration(window));
         }
-        if !self.groups.allows_trip(letter) {
+        if !self.groups.allows_replay(letter) {
             return held(Why::KeyParked, letter.content().group.clone().unwrap_or_default());
         }
         Ok((Choice::Replay { replay, repaired, follower }, String::new()))

@@ -54,7 +54,7 @@ pub(super) struct Past<'a> {
     journals: &'a Journals,
     /// Those on this queue, oldest first.
     runs: Vec<(String, Terms)>,
-    bare_trips: Option<HashMap<String, u32>>,
+    bare_replays: Option<HashMap<String, u32>>,
 }
 
 impl<'a> Past<'a> {
@@ -62,7 +62,7 @@ impl<'a> Past<'a> {
         // A run that died before its first line was written has done nothing.
         let runs = journals.runs()?.into_iter().filter_map(|run| Some((journals.terms(&run).ok()?, run)));
         let runs = runs.filter(|(terms, _)| terms.queue == queue).map(|(terms, run)| (run, terms)).collect();
-        Ok(Self { journals, runs, bare_trips: None })
+        Ok(Self { journals, runs, bare_replays: None })
     }
 
     /// The last run with these terms, if it is to be resumed.
@@ -125,9 +125,9 @@ impl<'a> Past<'a> {
     }
 
     /// How many runs other than `this_run` replayed a message with this [`fingerprint`] and no context.
-    pub(super) fn bare_trips(&mut self, fingerprint: &str, this_run: &str) -> Result<u32> {
-        if self.bare_trips.is_none() {
-            let mut trips = HashMap::new();
+    pub(super) fn bare_replays(&mut self, fingerprint: &str, this_run: &str) -> Result<u32> {
+        if self.bare_replays.is_none() {
+            let mut replays = HashMap::new();
             for (run, _) in self.runs.iter().filter(|(run, terms)| run != this_run && !terms.keep) {
                 let mut hashes = HashSet::new();
                 self.journals.audit(run, |fate| {
@@ -136,11 +136,11 @@ impl<'a> Past<'a> {
                     }
                     Ok::<_, Error>(())
                 })?;
-                hashes.into_iter().for_each(|hash| *trips.entry(hash).or_default() += 1);
+                hashes.into_iter().for_each(|hash| *replays.entry(hash).or_default() += 1);
             }
-            self.bare_trips = Some(trips);
+            self.bare_replays = Some(replays);
         }
-        Ok(self.bare_trips.as_ref().and_then(|trips| trips.get(fingerprint)).copied().unwrap_or(0))
+        Ok(self.bare_replays.as_ref().and_then(|replays| replays.get(fingerprint)).copied().unwrap_or(0))
     }
 }
 

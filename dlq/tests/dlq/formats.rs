@@ -137,3 +137,17 @@ async fn version_one_of_a_journal_opens_and_damage_is_named() {
     assert!(audit(&JOURNAL_V1.replace("\"v\":1", "\"v\":2")).unwrap_err().to_string().contains("upgrade"));
     assert!(audit(&JOURNAL_V1.replace("stayed", "lost")).unwrap_err().to_string().contains("line 3"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_policys_reason_brings_no_part_of_a_body_and_no_credential_into_a_journal() {
+    let rig = Rig::new("orders");
+    rig.park(r#"{"card":"4111111111111111"}"#, "KeyError");
+    let reason = "charge 4111111111111111 again at postgres://app:hunter2@db";
+    let rules = format!("[[redrive]]\nname = 'mended'\nclass = 'permanent'\naction = 'redrive'\nreason = '{reason}'");
+    let report = rig.run(&Plan { policy: Some(policy(&rules)), ..Plan::default() }).await;
+    let journal = std::fs::read_to_string(report.journal.unwrap()).unwrap();
+    assert!(
+        journal.contains("mended: charge") && !journal.contains("41111111") && !journal.contains("hunter2"),
+        "{journal}"
+    );
+}

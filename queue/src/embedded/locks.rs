@@ -68,8 +68,11 @@ impl Embedded {
             return Err(super::read_only());
         }
         let path = file::beside(Path::new(&database), suffix);
-        let opened = private_files::open_or_create(&path);
-        opened.map(Some).map_err(|error| Error::Invalid(format!("cannot use {}: {error}", path.display())))
+        let file = private_files::open_or_create(&path)
+            .map_err(|error| Error::Invalid(format!("cannot use {}: {error}", path.display())))?;
+        // Whoever shares the database must be able to lock it. Only the lock's owner can grant that.
+        std::fs::metadata(&database).and_then(|shared| file.set_permissions(shared.permissions())).ok();
+        Ok(Some(file))
     }
 }
 

@@ -80,8 +80,8 @@ fn a_queue_and_its_side_files_are_their_owners_alone() {
 
     for (before, after) in [(0o644, 0o600), (0o660, 0o660)] {
         folder.set_mode("q.db", before);
-        folder.json("send q.db in.jsonl", None, 0);
-        assert_eq!(folder.mode("q.db"), after);
+        folder.json("run q.db", Some("true"), 0);
+        assert_eq!(["q.db", "q.db-consumers"].map(|name| folder.mode(name)), [after; 2]);
     }
 }
 
