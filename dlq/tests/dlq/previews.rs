@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backstop_dlq::wording::WordedReport;
 use backstop_dlq::{Disposition, Filter, Moment, Plan, Preview, RunReport, Selection, Task, Why};
 use backstop_engine::{Content, Context};
 
@@ -71,11 +72,15 @@ async fn a_sample_is_the_one_that_was_shown_and_what_has_gone_is_counted() {
 async fn a_preview_gives_each_repair_and_no_journal_holds_one() {
     let rig = Rig::new("orders");
     rig.park_with(&Content::new("secret before"), &Context { id: "m-1".into(), ..rig.context("KeyError") });
-    let Preview { report, selection } = preview(&rig, &repairing("secret after")).await;
-    let [repair] = &report.repairs[..] else { panic!("{report:?}") };
-    assert_eq!([&repair.id, &repair.before, &repair.after], ["m-1", "secret before", "secret after"]);
+    let plan = repairing("secret after");
+    let worded = |report, dry_run| WordedReport { report, dry_run, plan: &plan, queue: "orders" }.to_string();
+    let Preview { report, selection } = preview(&rig, &plan).await;
+    let text = worded(&report, true);
+    assert!(text.contains("Would repair m-1\n  - secret before\n  + secret after\nWould keep 1 original"), "{text}");
 
-    let journal = agree(&rig, selection).await.journal.unwrap();
+    let report = agree(&rig, selection).await;
+    assert!(worded(&report, false).contains("--export originals.jsonl"));
+    let journal = report.journal.as_ref().unwrap();
     assert_eq!(rig.replayed(), ["secret after"]);
     assert!(!std::fs::read_to_string(journal).unwrap().contains("secret"));
 }
