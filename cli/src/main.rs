@@ -16,6 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use backstop_engine::Vars;
+use backstop_engine::redact::strike_credentials;
 use backstop_engine::text::printable;
 use backstop_lambda::settings::Program;
 use backstop_queue::Aws;
@@ -103,7 +104,7 @@ async fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            let text = format!("{error:#}");
+            let text = strike_credentials(&format!("{error:#}")).into_owned();
             if cli.json {
                 eprintln!("{}", serde_json::json!({ "error": text }));
             } else {
@@ -126,6 +127,7 @@ fn admit_settings(command: &Command) -> Result<()> {
         Command::Simulate(_) => Program::Simulation.admit(&vars)?,
         _ => vars.refuse_misspelt()?,
     }
+    backstop_lambda::logging::add_redactions(&vars)?;
     Ok(())
 }
 

@@ -98,6 +98,7 @@ impl Shown {
         for counted in shown {
             let cause = &counted.cause;
             let (rule, error) = (clipped(&cause.rule, 30), clipped(&or_no_error(&cause.error, cause.reason), 100));
+            let error = if cause.place.is_empty() { error } else { format!("{error}, in {}", cause.place) };
             let (first, last) = (time(counted.first_seen), time(counted.last_seen));
             table.row(&[&counted.count, &counted.id, &cause.class, &rule, &first, &last, &error]);
         }

@@ -95,7 +95,7 @@ impl Instance {
             message: contract::message(message, source, &attributes),
             context: parked.map(|context| contract::context(context, &causes)),
             age: contract::millis(now.since(message.first_sent_at())),
-            redrives: message.context.as_ref().map_or(0, |context| context.redrives),
+            redrives: message.redrives(),
             extras: stack.as_ref().map(slice::from_ref),
         };
         contract::redrive_verdict(self.call(redrive_filter, (letter,), MAX_FUEL)?)

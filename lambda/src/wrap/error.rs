@@ -95,5 +95,5 @@ impl From<backstop_engine::SettingError> for WrapError {
 
 fn describe(report: &[u8]) -> String {
     let Failure { error_type, message, stack, .. } = super::errors::reported(report);
-    format!("{error_type}: {message}\n{stack}").trim_end().to_owned()
+    backstop_engine::redact::strike_credentials(format!("{error_type}: {message}\n{stack}").trim_end()).into_owned()
 }

@@ -149,6 +149,23 @@ fn a_context_with_no_room_is_logged_without_what_a_producer_forged() {
 }
 
 #[test]
+fn credentials_that_an_earlier_release_parked_are_not_shown() {
+    let front = Front::default();
+    let (_, dlq) = front.sqs().create_with_dlq("orders", 5);
+    let error = json!({ "type": "Error", "message": "acme_walrus cannot reach postgres://app:walrus@db" });
+    let context = json!({ "v": 1, "state": "dead", "id": "m-1", "reason": "permanent", "error": error });
+    let mut content = Content::new("{}");
+    content.attributes.insert(CONTEXT_ATTRIBUTE.into(), Attribute::text(context.to_string()));
+    front.sqs().put(&dlq, content).unwrap();
+    for words in ["list orders", "summary orders", "show orders m-1"] {
+        let mut command = backstop(front.endpoint());
+        let output = command.arg("dlq").args(words.split(' ')).env("BACKSTOP_REDACT", "acme_*").output().unwrap();
+        let shown = String::from_utf8_lossy(&output.stdout);
+        assert!(shown.contains("*** cannot reach postgres://app:***@db"), "{output:?}");
+    }
+}
+
+#[test]
 fn a_pattern_that_cannot_be_honoured_stops_the_start() {
     let folder = tempfile::tempdir().unwrap();
     let mut worker = backstop(no_aws());
