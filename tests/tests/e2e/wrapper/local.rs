@@ -45,7 +45,8 @@ fn a_handler_gets_one_record_to_a_call_unless_a_batch_size_is_named() {
         let input = folder.path().join("input.jsonl");
         std::fs::write(&input, "{}\n".repeat(30)).unwrap();
         let output = run(&fixtures(), &folder, &input, "unruly.handler").args(options).output().unwrap();
-        let lines = output.stderr.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        let lines =
+            output.stderr.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
         let sizes: Vec<_> = lines.filter_map(|line| Some(line["seen"]["Records"].as_array()?.len())).collect();
         assert_eq!(sizes, expected);
     }

@@ -6,7 +6,7 @@ import errno
 import json
 import time
 import traceback
-from typing import Any
+from typing import Any, cast
 
 MAX_ERRORS = 32
 MAX_TEXT = 8192
@@ -90,8 +90,7 @@ def code(error: BaseException) -> str | None:
     # SQLAlchemy's code names a page of its manual, and aiohttp's warns when it is read.
     if found or full_type(error).startswith(("sqlalchemy.", "aiohttp.")):
         return found
-    found = first(error, str, "code")
-    return found
+    return cast("str | None", first(error, str, "code"))
 
 
 def status(error: BaseException) -> int | None:

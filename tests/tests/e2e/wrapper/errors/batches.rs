@@ -5,7 +5,7 @@ use super::*;
 /// Checks that one call with the whole batch is enough to park each bad record with its own error.
 #[track_caller]
 fn assert_one_call_explains(shop: &Shop, handler: &str) {
-    let function = Function::start(shop.wrapped(handler).env("BACKSTOP_MODE", "batch"));
+    let function = Function::start(shop.wrapped(handler).env_remove("BACKSTOP_MODE"));
     shop.scene.send(["bad 1", "fine", "bad 2"]);
     let outcome = shop.scene.deliver(&function);
     assert_eq!(lines_with(&outcome, "called").len(), 1, "{:?} {handler}", shop.client);
@@ -26,7 +26,7 @@ fn powertools_gives_each_listed_record_its_own_error() {
 fn powertools_gives_each_record_its_own_error_when_all_fail() {
     for client in Client::ALL {
         let shop = Shop::new(client);
-        let errors = shop.errors(shop.wrapped("shop.powertools").env("BACKSTOP_MODE", "batch"), &["bad 1", "bad 2"]);
+        let errors = shop.errors(shop.wrapped("shop.powertools").env_remove("BACKSTOP_MODE"), &["bad 1", "bad 2"]);
         assert_whole(&errors, &["bad 1", "bad 2"]);
     }
 }
@@ -39,7 +39,7 @@ fn middy_gives_each_listed_record_its_own_error() {
 #[test]
 fn a_throw_for_which_middy_lists_every_record_is_pinned_on_none() {
     let shop = Shop::new(Client::Node4);
-    let function = Function::start(shop.wrapped("shop.middyLoop").env("BACKSTOP_MODE", "batch"));
+    let function = Function::start(shop.wrapped("shop.middyLoop").env_remove("BACKSTOP_MODE"));
     shop.scene.send(["bad", "fine"]);
     shop.scene.deliver(&function);
     assert!(shop.parked().get("fine").is_none_or(|error| error.error_type != "LedgerClosed"));

@@ -1,6 +1,7 @@
 //! What a dead letter and a policy learn of an error, from real libraries under AWS's own runtime clients.
 
 mod batches;
+mod compiled;
 mod libraries;
 mod unchanged;
 
@@ -71,9 +72,14 @@ impl Shop {
         let mut command = command(&line[0], self.scene.front.endpoint());
         command.args(&line[1..]).current_dir(&self.root).env("LAMBDA_TASK_ROOT", &self.root).env("_HANDLER", handler);
         command.env_remove("PYTHONPATH").env_remove("NODE_OPTIONS");
-        command.env("BACKSTOP_POLICY", self.scene.folder.path().join("policy.wasm"));
-        command.envs([("BACKSTOP_POLICY_TIMEOUT", "1m"), ("BACKSTOP_GUARD", "false"), ("BACKSTOP_MODE", "record")]);
+        self.configure(&mut command);
         command
+    }
+
+    /// Has it park every failure at once.
+    fn configure<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.env("BACKSTOP_POLICY", self.scene.folder.path().join("policy.wasm"));
+        command.envs([("BACKSTOP_POLICY_TIMEOUT", "1m"), ("BACKSTOP_GUARD", "false"), ("BACKSTOP_MODE", "record")])
     }
 
     fn wrapped(&self, handler: &str) -> Command {

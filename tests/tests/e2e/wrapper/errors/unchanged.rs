@@ -34,6 +34,15 @@ fn a_users_own_start_up_code_and_options_still_apply() {
 }
 
 #[test]
+fn managed_python_still_finds_its_layers() {
+    let shop = Shop::new(Client::Python);
+    let mut wrapper = command(binary("backstop-wrap"), shop.scene.front.endpoint());
+    wrapper.arg(peers().join("venv/bin/python")).arg(shop.root.join("managed.py"));
+    let function = Function::start(wrapper.env("_HANDLER", "shop.direct").env_remove("PYTHONPATH"));
+    assert_eq!(function.invoke(r#"{"body":"fine"}"#, TIMEOUT).response()["path"][0], "/opt/python");
+}
+
+#[test]
 fn with_no_hook_the_handler_runs_and_its_error_has_a_type_and_a_text() {
     for (client, name, value) in
         [(Client::Python, "TMPDIR", "/absent/folder"), (Client::Node4, "BACKSTOP_ERROR_HOOK", "off")]
