@@ -36,6 +36,7 @@ impl Program {
         vars.refuse_misspelt()?;
         self.admit_mode(vars)?;
         self.admit_concurrency(vars)?;
+        self.admit_error_hook(vars)?;
         self.admit_next_wrapper(vars)?;
         self.admit_pausing(vars)?;
         Ok(self.admit_metrics(vars)?)
@@ -78,6 +79,14 @@ impl Program {
     fn admit_concurrency(self, vars: &Vars) -> Result<(), SettingError> {
         if self.has_a_runtime() && vars.text("BACKSTOP_CONCURRENCY") != Some("1") {
             refuse(vars, "BACKSTOP_CONCURRENCY", "a wrapped handler takes one call at a time; unset it")?;
+        }
+        Ok(())
+    }
+
+    fn admit_error_hook(self, vars: &Vars) -> Result<(), SettingError> {
+        const NAME: &str = "BACKSTOP_ERROR_HOOK";
+        if vars.switch(NAME)? == Some(true) && !self.has_a_runtime() {
+            refuse(vars, NAME, "only a wrapped handler has a runtime to hook; unset it here")?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! No setting is ignored: not one that is misspelt, nor one that its program cannot honour.
 
 use backstop_engine::{OTHER_VARIABLE_NAMES, SETTING_NAMES};
-use backstop_tests::{Function, backstop, no_aws};
+use backstop_tests::{Function, Reply, backstop, no_aws};
 
 use super::*;
 
@@ -20,11 +20,12 @@ fn run(words: &str, variables: &[(&str, &str)]) -> (bool, String) {
 
 /// Why a function did not start.
 fn refusal(command: &mut Command) -> String {
-    let function = Function::start(command);
-    let outcome = function.invoke(r#"{"backstop":"check"}"#, PATIENCE);
-    assert!(!matches!(outcome.reply, backstop_tests::Reply::Response(_)), "it started: {outcome:?}");
-    backstop_tests::wait_until("it says why", || function.logs().contains("BACKSTOP_"));
-    function.logs()
+    let outcome = Function::start(command).invoke(r#"{"backstop":"check"}"#, PATIENCE);
+    match outcome.reply {
+        Reply::InitError(_) => outcome.error()["errorMessage"].as_str().unwrap().into(),
+        Reply::Exited(_) => outcome.logs,
+        _ => panic!("it started: {outcome:?}"),
+    }
 }
 
 #[test]
@@ -73,6 +74,7 @@ fn a_setting_that_cannot_be_honoured_is_refused() {
         (rust_function(&front), "BACKSTOP_MODE", "bacth"),
         (rust_function(&front), "BACKSTOP_MODE", "batch"),
         (rust_function(&front), "BACKSTOP_NEXT_WRAPPER", "/opt/other"),
+        (rust_function(&front), "BACKSTOP_ERROR_HOOK", "on"),
         (wrapped_function(&front), "BACKSTOP_CONCURRENCY", "8"),
     ] {
         let why = refusal(function.env(name, value));
