@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use backstop_policy::{
-    AttributeValue, Class, Context, DeadLetter, Failure, History, Layers, Message, Millis, Stage, type_names,
+    AttributeValue, Cause, Class, Context, DeadLetter, Failure, History, Layers, Message, Millis, Stage, type_names,
 };
 
 use crate::evidence::{Evidence, Inquiry};
@@ -99,7 +99,7 @@ impl<'a> Facts<'a> {
             (Fact::FailingFor, Past::Failing(history)) => Some(history.failing_for),
             (Fact::Redrives, Past::Failing(history)) => Some(history.redrives),
             (Fact::Redrives, Past::Parked(letter)) => Some(letter.redrives),
-            (Fact::Causes, _) => self.failure()?.causes.len().try_into().ok(),
+            (Fact::Causes, _) => count_causes(self.failure()?).try_into().ok(),
             _ => None,
         }
     }
@@ -166,6 +166,14 @@ impl<'a> Facts<'a> {
     fn layers(&self) -> &Layers<'a> {
         self.layers.get_or_init(|| self.message.layers())
     }
+}
+
+/// An error's full name comes as a cause with no text, but is the same error.
+fn count_causes(failure: &Failure) -> usize {
+    let is_full_name = |cause: &&Cause| {
+        cause.message.is_empty() && type_names(&cause.error_type).any(|name| name == failure.error_type)
+    };
+    failure.causes.iter().skip_while(is_full_name).count()
 }
 
 fn spelling<T: PartialEq>(spellings: &[(&'static str, T)], value: T) -> &'static str {

@@ -134,4 +134,6 @@ fn the_stack_is_matched_by_its_text_and_is_no_part_of_the_message() {
 fn causes_are_counted() {
     assert!(matches("causes = '= 0'", &error("alone")));
     assert!(!matches("causes = '= 0'", &error("outer").cause("", "inner")));
+    assert!(matches("causes = '= 0'", &error("with its full name").cause("app.Error", "")));
+    assert!(matches("causes = '= 1'", &error("outer").cause("app.Error", "").cause("TimeoutError", "")));
 }

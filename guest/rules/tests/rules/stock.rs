@@ -80,6 +80,8 @@ fn stages_codes_and_stated_classes_outrank_the_text() {
         (Case::new("panic", "read ECONNRESET").stage(Stage::Crash), Class::Transient),
         (error("invalid").code("ThrottlingException").status(400), Class::Throttled),
         (error("invalid").code("ExpiredToken").status(400), Class::Unknown),
+        (error("wrong token").code("InvalidSequenceTokenException").status(400), Class::Unknown),
+        (Case::new("HttpRequestException", "status code does not indicate success: 400").status(400), Class::Permanent),
         (error("invalid").status(503), Class::Transient),
         (error("invalid").status(403), Class::Unknown),
         (error("service error").code("ValidationException").status(400), Class::Permanent),
