@@ -1,11 +1,5 @@
 //! AWS configuration, loaded when first needed.
 
-mod errors;
-mod http;
-#[cfg(feature = "aws-login")]
-mod login;
-mod roots;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +7,7 @@ use aws_config::timeout::TimeoutConfig;
 use aws_config::{Region, SdkConfig};
 use tokio::sync::OnceCell;
 
-pub(crate) use errors::Refusal;
+use crate::http;
 
 /// With a route to AWS, a connection takes milliseconds. With none, waiting only uses up an invocation.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -56,6 +50,11 @@ impl Aws {
         Self { config: Arc::new(config.into()), ..Self::default() }
     }
 
+    /// The same identity, in another region.
+    pub async fn in_region(&self, region: &str) -> Self {
+        Self::from_config(self.config().await.to_builder().region(Region::new(region.to_owned())).build())
+    }
+
     /// The configuration from which to make a client.
     pub async fn config(&self) -> &SdkConfig {
         self.config.get_or_init(|| Box::pin(self.load())).await
@@ -74,8 +73,8 @@ impl Aws {
         if let Some(region) = &self.region {
             loader = loader.region(Region::new(region.clone()));
         }
-        #[cfg(feature = "aws-login")]
-        if let Some(credentials) = login::provider(self.profile.clone()).await {
+        #[cfg(feature = "login")]
+        if let Some(credentials) = crate::login::provider(self.profile.clone()).await {
             loader = loader.credentials_provider(credentials);
         }
         loader.load().await

@@ -14,7 +14,9 @@ use aws_sdk_dynamodb::types::ReturnValuesOnConditionCheckFailure;
 use backstop_engine::Timestamp;
 use tokio::sync::OnceCell;
 
-use crate::{Aws, Entry, Error, Result, Store};
+use backstop_driver::{Entry, Error, Result, Store};
+
+use crate::{Aws, aws_error};
 
 const VERSION: &str = "1";
 
@@ -59,7 +61,7 @@ impl DynamoStore {
         match answer {
             Ok(_) => Ok(true),
             Err(error) if error.code() == Some("ConditionalCheckFailedException") => Ok(false),
-            Err(error) => Err(Error::from_aws(action, &self.table, &error)),
+            Err(error) => Err(aws_error(action, &self.table, &error)),
         }
     }
 
@@ -83,13 +85,13 @@ impl Store for DynamoStore {
     async fn get(&self, key: &str) -> Result<Option<String>> {
         let request =
             self.client().await.get_item().table_name(&self.table).key("pk", S(key.into())).consistent_read(true);
-        let found = request.send().await.map_err(|error| Error::from_aws("dynamodb:GetItem", &self.table, &error))?;
+        let found = request.send().await.map_err(|error| aws_error("dynamodb:GetItem", &self.table, &error))?;
         found.item().map(|item| Ok(self.entry(item)?.value)).transpose()
     }
 
     async fn put(&self, key: &str, value: &str, expires: Option<Timestamp>) -> Result<()> {
         let answer = self.put_item(key, value, expires).await.send().await;
-        answer.map(drop).map_err(|error| Error::from_aws("dynamodb:PutItem", &self.table, &error))
+        answer.map(drop).map_err(|error| aws_error("dynamodb:PutItem", &self.table, &error))
     }
 
     async fn put_new(&self, key: &str, value: &str, expires: Timestamp, now: Timestamp) -> Result<Option<Entry>> {
@@ -106,7 +108,7 @@ impl Store for DynamoStore {
             Some(PutItemError::ConditionalCheckFailedException(lost)) if let Some(winner) = lost.item() => {
                 self.entry(winner).map(Some)
             }
-            _ => Err(Error::from_aws("dynamodb:PutItem", &self.table, &error)),
+            _ => Err(aws_error("dynamodb:PutItem", &self.table, &error)),
         }
     }
 
@@ -137,6 +139,6 @@ impl Store for DynamoStore {
 
     async fn remove(&self, key: &str) -> Result<()> {
         let answer = self.delete_item(key).await.send().await;
-        answer.map(drop).map_err(|error| Error::from_aws("dynamodb:DeleteItem", &self.table, &error))
+        answer.map(drop).map_err(|error| aws_error("dynamodb:DeleteItem", &self.table, &error))
     }
 }

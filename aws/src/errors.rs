@@ -1,22 +1,26 @@
 //! The one reading of the SDK's errors.
 
-use aws_sdk_sqs::config::http::HttpResponse;
-use aws_sdk_sqs::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_dynamodb::config::http::HttpResponse;
+use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 
-use crate::Error;
+use backstop_driver::Error;
 
 /// How SQS, S3 and DynamoDB word a refusal that came from the key with which they encrypt.
 const KMS_PHRASES: [&str; 3] = ["perform: kms:", "KMS key", "AWSKMS"];
 
 /// An error that a service gave for a call, or for one entry of a batch.
-pub(crate) struct Refusal<'a> {
-    pub(crate) status: Option<u16>,
-    pub(crate) code: &'a str,
-    pub(crate) detail: String,
+pub struct Refusal<'a> {
+    /// The HTTP status.
+    pub status: Option<u16>,
+    /// The error code.
+    pub code: &'a str,
+    /// What the service said.
+    pub detail: String,
 }
 
 impl Refusal<'_> {
-    pub(crate) fn into_error(self, action: &str, resource: &str) -> Error {
+    /// The error, with its cure. `action` is the IAM name of what was refused.
+    pub fn into_error(self, action: &str, resource: &str) -> Error {
         let text = format!("{action} on {resource} failed: {}", self.detail);
         let code_has = |words: &[&str]| words.iter().any(|word| self.code.contains(word));
         let denied = code_has(&["AccessDenied"]);
@@ -52,24 +56,22 @@ fn kms_actions(action: &str) -> &'static str {
     }
 }
 
-impl Error {
-    /// Reads the failure of an AWS call. `action` is its IAM name, such as `sqs:SendMessage`.
-    pub fn from_aws<E>(action: &str, resource: &str, error: &SdkError<E, HttpResponse>) -> Self
-    where
-        E: ProvideErrorMetadata + std::error::Error + 'static,
-    {
-        let status = error.raw_response().map(|response| response.status().as_u16());
-        let detail = match (error.code(), error.message()) {
-            (Some(code), Some(message)) => format!("{code}: {message}"),
-            (Some(code), None) => code.to_owned(),
-            _ => causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": "),
-        };
-        Refusal { status, code: error.code().unwrap_or_default(), detail }.into_error(action, resource)
-    }
+/// Reads the failure of an AWS call. `action` is its IAM name, such as `sqs:SendMessage`.
+pub fn aws_error<E>(action: &str, resource: &str, error: &SdkError<E, HttpResponse>) -> Error
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    let status = error.raw_response().map(|response| response.status().as_u16());
+    let detail = match (error.code(), error.message()) {
+        (Some(code), Some(message)) => format!("{code}: {message}"),
+        (Some(code), None) => code.to_owned(),
+        _ => causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": "),
+    };
+    Refusal { status, code: error.code().unwrap_or_default(), detail }.into_error(action, resource)
 }
 
 /// An error, and all that lie beneath it.
-pub(super) fn causes<'a>(
+pub(crate) fn causes<'a>(
     error: &'a (dyn std::error::Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| error.source())

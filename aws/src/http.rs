@@ -12,8 +12,8 @@ use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 
-use super::errors::causes;
-use super::roots::trust_store;
+use crate::errors::causes;
+use crate::roots::trust_store;
 
 static TLS: LazyLock<TlsContext> = LazyLock::new(|| {
     TlsContext::builder().with_trust_store(trust_store()).build().expect("a context with only a trust store")
@@ -23,14 +23,14 @@ static TLS: LazyLock<TlsContext> = LazyLock::new(|| {
 ///
 /// Plain HTTP never goes through a proxy: it reaches only emulators, and the local addresses that serve credentials.
 #[derive(Clone, Debug)]
-pub(super) struct Client {
+pub(crate) struct Client {
     secure: SharedHttpClient,
     plain: SharedHttpClient,
     retries_connecting: bool,
 }
 
 impl Client {
-    pub(super) fn new(retries_connecting: bool) -> Self {
+    pub(crate) fn new(retries_connecting: bool) -> Self {
         let secure = Builder::new().build_with_connector_fn(|settings, components| {
             let mut connector = Connector::builder().proxy_config(ProxyConfig::from_env());
             connector.set_connector_settings(settings.cloned());

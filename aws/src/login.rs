@@ -5,7 +5,7 @@
 use aws_config::credential_process::CredentialProcessProvider;
 
 /// None unless the credentials are to come from such a profile, directly or through roles.
-pub(super) async fn provider(profile: Option<String>) -> Option<CredentialProcessProvider> {
+pub(crate) async fn provider(profile: Option<String>) -> Option<CredentialProcessProvider> {
     // Keys in the environment come before any profile.
     if std::env::var_os("AWS_ACCESS_KEY_ID").is_some_and(|key| !key.is_empty()) {
         return None;

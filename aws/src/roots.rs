@@ -9,7 +9,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 /// The system's, those in `AWS_CA_BUNDLE`, and a copy of Mozilla's: some runtimes and images have none of their own.
-pub(super) fn trust_store() -> TrustStore {
+pub(crate) fn trust_store() -> TrustStore {
     let mut roots = rustls_native_certs::load_native_certs().certs;
     roots.extend_from_slice(webpki_root_certs::TLS_SERVER_ROOT_CERTS);
     if let Some(path) = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {

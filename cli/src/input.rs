@@ -41,7 +41,7 @@ impl Shape {
             bail!("a FIFO queue needs a group for each message; give --group or --group-by");
         }
         let attributes = self.attribute.iter().map(|(name, value)| (name.clone(), Attribute::text(value))).collect();
-        let content = Content { body, attributes, group, trace: None };
+        let content = Content { attributes, group, trace: None, ..Content::new(body) };
         queue.limits.check(&content).map_err(|fault| anyhow!("the queue would refuse the message: {fault}"))?;
         // Two equal lines are two messages.
         let deduplication_id = queue.fifo.then(|| format!("{:032x}", fastrand::u128(..)));
@@ -75,7 +75,7 @@ impl Input {
         let (mut count, mut hash) = (0, Sha256::new());
         for message in self.messages(shape, queue)? {
             let Content { body, attributes, group, .. } = message?.1.content;
-            hash.update(body);
+            hash.update(body.as_bytes());
             if !attributes.is_empty() || group.is_some() {
                 // No body holds a NUL.
                 hash.update(format!("\0{}", serde_json::to_string(&(attributes, group))?));

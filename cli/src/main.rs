@@ -15,11 +15,11 @@ mod target;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use backstop_aws::Aws;
 use backstop_engine::Vars;
 use backstop_engine::redact::strike_credentials;
 use backstop_engine::text::printable;
 use backstop_lambda::settings::Program;
-use backstop_queue::Aws;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::output::{Output, Status};

@@ -1,16 +1,17 @@
 //! `backstop pause`, `resume` and `status`.
 
+use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::{Result, bail};
 use backstop_engine::text::printable;
 use backstop_engine::{Timestamp, format_duration};
-use backstop_queue::{Fleet, Mapping, Pause};
+use backstop_sqs::{Mapping, MappingControl, Pause};
 use serde::Serialize;
 
 use crate::Globals;
 use crate::output::Status;
-use crate::target::{QUEUE_HELP, Target};
+use crate::target::QUEUE_HELP;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -71,20 +72,20 @@ pub(crate) async fn status(args: Args, globals: &Globals) -> Result<Status> {
     })
 }
 
-async fn open(args: &Args, globals: &Globals) -> Result<(Target, Fleet)> {
-    let target = Target::open(&args.queue, &globals.aws).await?;
-    let fleet = Fleet::new(target.regional(&globals.aws).await);
+async fn open(args: &Args, globals: &Globals) -> Result<(Queue, MappingControl)> {
+    let target = Queue::open(&args.queue, &globals.aws).await?;
+    let fleet = MappingControl::new(target.regional(&globals.aws).await);
     Ok((target, fleet))
 }
 
-async fn mappings(args: &Args, target: &Target, fleet: &Fleet) -> Result<Vec<Mapping>> {
+async fn mappings(args: &Args, target: &Queue, fleet: &MappingControl) -> Result<Vec<Mapping>> {
     match target.embedded {
         Some(_) => Ok(Vec::new()),
         None => Ok(fleet.mappings.list(args.function.as_deref(), Some(&target.info.id)).await?),
     }
 }
 
-async fn existing_mappings(args: &Args, target: &Target, fleet: &Fleet) -> Result<Vec<Mapping>> {
+async fn existing_mappings(args: &Args, target: &Queue, fleet: &MappingControl) -> Result<Vec<Mapping>> {
     if target.embedded.is_some() {
         bail!("an embedded queue has no event source mapping; to pause it, stop its `backstop run`");
     }
@@ -95,7 +96,7 @@ async fn existing_mappings(args: &Args, target: &Target, fleet: &Fleet) -> Resul
     Ok(mappings)
 }
 
-async fn read(args: &Args, target: &Target, fleet: &Fleet) -> Result<QueueStatus> {
+async fn read(args: &Args, target: &Queue, fleet: &MappingControl) -> Result<QueueStatus> {
     let mut statuses = Vec::new();
     for mapping in mappings(args, target, fleet).await? {
         let pause = fleet.pause_of(&mapping).await?.map(|pause| match pause {

@@ -1,16 +1,17 @@
 //! `backstop release`.
 
+use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::Result;
+use backstop_driver::ParkedKeys;
 use backstop_engine::Vars;
 use backstop_engine::text::printable;
-use backstop_queue::ParkedKeys;
 use serde::Serialize;
 
 use crate::Globals;
 use crate::output::{Status, count};
-use crate::target::{QUEUE_HELP, Target};
+use crate::target::QUEUE_HELP;
 
 /// Let a FIFO group that park-key has parked run again
 ///
@@ -46,7 +47,7 @@ impl fmt::Display for Released {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let target = Target::open(&args.queue, &globals.aws).await?;
+    let target = Queue::open(&args.queue, &globals.aws).await?;
     let store = target.store(&Vars::from_env(), &target.regional(&globals.aws).await)?;
     let keys = ParkedKeys::new(&*store, &target.info.id);
     let parked = keys.get(&args.group).await;

@@ -1,18 +1,19 @@
 //! `backstop send`.
 
+use backstop_queue::Queue;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use backstop_driver::Bulk;
 use backstop_engine::Outgoing;
-use backstop_queue::Bulk;
 use serde::Serialize;
 
 use crate::Globals;
 use crate::input::{Input, Shape};
 use crate::output::{Status, count, progress};
-use crate::target::{EmbeddedArgs, QUEUE_HELP, Target};
+use crate::target::{EmbeddedArgs, QUEUE_HELP};
 
 const CALL_LIMIT: Duration = Duration::from_mins(1);
 
@@ -53,7 +54,7 @@ impl fmt::Display for Sent {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let target = Target::open_or_create(&args.queue, &args.embedded, &globals.aws).await?;
+    let target = Queue::open_or_create(&args.queue, args.embedded.options(), &globals.aws).await?;
     let sent = match (args.body, args.file) {
         (Some(body), _) => send_one(&target, args.shape.message(body, &target.info)?).await?,
         (None, file) => send_file(&target, &file.unwrap_or_default(), &args.shape, false).await?.unwrap_or(0),
@@ -62,7 +63,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     Ok(Status::Done)
 }
 
-async fn send_one(target: &Target, message: Outgoing) -> Result<u64> {
+async fn send_one(target: &Queue, message: Outgoing) -> Result<u64> {
     match &target.embedded {
         Some(file) => Ok(file.load(&target.info.id, None, [anyhow::Ok(message)])?.unwrap_or(0)),
         None => send_all(target, 1, [Ok((1, message))].into_iter()).await,
@@ -71,7 +72,7 @@ async fn send_one(target: &Target, message: Outgoing) -> Result<u64> {
 
 /// Returns how many were sent. With `resume`, it is None if an embedded queue is still working
 /// through this same input.
-pub(crate) async fn send_file(target: &Target, path: &Path, shape: &Shape, resume: bool) -> Result<Option<u64>> {
+pub(crate) async fn send_file(target: &Queue, path: &Path, shape: &Shape, resume: bool) -> Result<Option<u64>> {
     let input = Input::open(path)?;
     let (total, hash) = input.check(shape, &target.info)?;
     if total == 0 {
@@ -83,7 +84,7 @@ pub(crate) async fn send_file(target: &Target, path: &Path, shape: &Shape, resum
     file.load(&target.info.id, resume.then_some(&hash), messages.map(|message| Ok(message?.1)))
 }
 
-async fn send_all(target: &Target, total: u64, messages: impl Iterator<Item = Result<(u64, Outgoing)>>) -> Result<u64> {
+async fn send_all(target: &Queue, total: u64, messages: impl Iterator<Item = Result<(u64, Outgoing)>>) -> Result<u64> {
     let limits = target.broker.limits();
     // Requests that overlap could reorder a FIFO group.
     let requests = if target.info.fifo { 1 } else { 32 };

@@ -1,13 +1,13 @@
 //! The cause of a dead letter, with what Backstop made of it.
 
-use backstop_engine::{Class, FailureCause, Reason};
+use backstop_engine::{Cause, Class, Reason};
 use serde::Serialize;
 
 use crate::Letter;
 
-/// A dead letter's [`FailureCause`], and the verdict on it.
+/// A dead letter's [`Cause`], and the verdict on it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Cause {
+pub struct JudgedCause {
     /// The class of the failure.
     pub class: Class,
     /// The rule that decided.
@@ -20,11 +20,11 @@ pub struct Cause {
     pub place: String,
 }
 
-impl Cause {
+impl JudgedCause {
     /// The cause of one dead letter.
     pub fn of(letter: &Letter) -> Self {
-        let FailureCause { error, place } =
-            letter.error().map(|failure| FailureCause::of(failure, letter.content())).unwrap_or_default();
+        let Cause { error, place } =
+            letter.error().map(|failure| Cause::of(failure, letter.content())).unwrap_or_default();
         Self { class: letter.class(), rule: letter.rule().to_owned(), reason: letter.reason(), error, place }
     }
 
@@ -32,6 +32,6 @@ impl Cause {
     pub fn id(&self) -> String {
         // Letters with no error differ only in why they are here.
         let error = if self.error.is_empty() { self.reason.map_or("", Reason::as_str) } else { &self.error };
-        FailureCause { error: error.to_owned(), place: self.place.clone() }.id().to_string()
+        Cause { error: error.to_owned(), place: self.place.clone() }.id().to_string()
     }
 }

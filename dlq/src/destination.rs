@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use backstop_driver::Bulk;
 use backstop_engine::{Content, Outgoing, QueueInfo};
-use backstop_queue::Bulk;
 
 use crate::queue::CALL_LIMIT;
 use crate::retry::persistently;
@@ -31,7 +31,7 @@ impl Destination {
 
     /// Whether its redrive policy names `queue`.
     pub(crate) fn is_source_of(&self, queue: &DeadLetters) -> bool {
-        let target = self.info.redrive.as_ref().map(|policy| self.service.broker.address(&policy.target));
+        let target = self.info.dead_letters.as_ref().map(|id| self.service.broker.address(id));
         self.address != queue.address() && target == Some(queue.address())
     }
 
@@ -45,7 +45,7 @@ impl Destination {
 
     /// Sends [checked](Self::check) messages. The result is None for one that was not sent,
     /// because an earlier one of its FIFO group failed.
-    pub(crate) async fn send(&self, messages: Vec<Outgoing>) -> Vec<Option<backstop_queue::Result<()>>> {
+    pub(crate) async fn send(&self, messages: Vec<Outgoing>) -> Vec<Option<backstop_driver::Result<()>>> {
         let mut results = vec![None; messages.len()];
         // Where one entry of a request can fail while the next succeeds, it takes only one of each group.
         let in_turns = self.info.fifo && self.service.broker.sends_can_partly_fail();

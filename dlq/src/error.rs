@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 pub enum Error {
     /// A call to a queue failed.
     #[error(transparent)]
-    Queue(#[from] backstop_queue::Error),
+    Queue(#[from] backstop_driver::Error),
     /// A journal or an export could not be read or written.
     #[error("cannot use {}: {cause}", path.display())]
     File {

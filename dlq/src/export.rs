@@ -3,14 +3,17 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use backstop_engine::{Attributes, Content, Context, Delivery, Failure, Message, Timestamp};
+use backstop_engine::{Attributes, Body, Content, Context, Delivery, Failure, Message, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{Digest, digest};
 use crate::lines::{LineReader, LineWriter};
 use crate::{Error, Letter, Result};
 
-const VERSION: u32 = 1;
+/// Version 2 adds bytes, nulls, keys, properties and repeated attributes. A record that needs none is
+/// written as version 1, which earlier releases can read.
+const VERSION: u32 = 2;
+const PLAIN_VERSION: u32 = 1;
 /// How every line that Backstop writes begins.
 const RECORD_START: &[u8] = br#"{"v":"#;
 
@@ -34,7 +37,11 @@ pub struct Record {
     attributes: Attributes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     context: Option<Box<Context>>,
-    body: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<Body>,
+    #[serde(default, skip_serializing_if = "Attributes::is_empty")]
+    properties: Attributes,
+    body: Body,
 }
 
 impl Record {
@@ -46,21 +53,34 @@ impl Record {
 
 impl From<Letter> for Record {
     fn from(Letter(Message { delivery, queue, context }): Letter) -> Self {
-        let Content { body, attributes, group, trace } = delivery.content;
+        let v = if delivery.content.is_plain() { PLAIN_VERSION } else { VERSION };
+        let Content { body, attributes, group, trace, key, properties } = delivery.content;
         let Delivery { id: message_id, sent_at, moved_from, .. } = delivery;
         let queue = queue.to_string();
-        Self { v: VERSION, message_id, queue, sent_at, moved_from, group, trace, attributes, context, body }
+        Self { v, key, properties, message_id, queue, sent_at, moved_from, group, trace, attributes, context, body }
     }
 }
 
 impl From<Record> for Letter {
     fn from(record: Record) -> Self {
-        let Record { v: _, message_id: id, queue, sent_at, moved_from, group, trace, attributes, mut context, body } =
-            record;
+        let Record {
+            v: _,
+            message_id: id,
+            queue,
+            sent_at,
+            moved_from,
+            group,
+            trace,
+            attributes,
+            mut context,
+            key,
+            properties,
+            body,
+        } = record;
         if let Some(context) = &mut context {
             context.error = context.error.take().map(Failure::tidied);
         }
-        let content = Content { body, attributes, group, trace };
+        let content = Content { body, attributes, group, trace, key, properties };
         let delivery = Delivery { id, content, sent_at, moved_from, ..Delivery::default() };
         Self(Message { delivery, queue: queue.into(), context })
     }
@@ -136,7 +156,7 @@ impl ExportReader {
         let Some(json) = self.0.read::<Box<serde_json::value::RawValue>>()? else { return Ok(None) };
         let fault = |error: serde_json::Error| self.0.fault(error.to_string().replace(" line 1 ", " "));
         match serde_json::from_str::<Versioned>(json.get()).map_err(fault)?.v {
-            Some(VERSION) => {}
+            Some(PLAIN_VERSION..=VERSION) => {}
             Some(other) => return Err(self.0.fault(format!("it has format version {other}; upgrade Backstop"))),
             None => {
                 return Err(self.0.fault(
@@ -145,8 +165,8 @@ impl ExportReader {
             }
         }
         let letter = Letter::from(serde_json::from_str::<Record>(json.get()).map_err(fault)?);
-        if !(1..=128).contains(&letter.id().len()) {
-            return Err(self.0.fault("its first id (context.id, or else message_id) must have 1 to 128 bytes"));
+        if !(1..=Context::LONGEST_ID).contains(&letter.id().len()) {
+            return Err(self.0.fault("its first id (context.id, or else message_id) must have 1 to 512 bytes"));
         }
         Ok(Some(letter))
     }

@@ -6,7 +6,7 @@ use backstop_engine::{Class, Failure, Reason, Timestamp};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Letter, queue_name};
+use crate::{JudgedCause, Letter, queue_name};
 
 /// Every field that is set must match. A list matches if any of its items does, except that
 /// `attributes` and `fields` need a match for each name.
@@ -20,7 +20,7 @@ use crate::{Cause, Letter, queue_name};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Filter {
-    /// [Ids of causes](Cause::id), as a summary gives them.
+    /// [Ids of causes](JudgedCause::id), as a summary gives them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,
     /// Classes. A message with no context is of class `unknown`.
@@ -142,7 +142,7 @@ impl Filter {
                     .is_some_and(|found| wanted.fits(&String::from_utf8_lossy(found.as_bytes())))
             })
             && any(&self.errors, |text| letter.error().is_some_and(|error| mentions(error, text)))
-            && (self.causes.is_empty() || self.causes.contains(&Cause::of(letter).id()))
+            && (self.causes.is_empty() || self.causes.contains(&JudgedCause::of(letter).id()))
             && (self.fields.is_empty() || self.fields_match(letter))
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstop_queue::Aws;
+use backstop_aws::Aws;
 use nix::unistd::{User, geteuid, gethostname};
 
 const STS_LIMIT: Duration = Duration::from_secs(3);

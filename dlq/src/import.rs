@@ -40,7 +40,7 @@ impl DeadLetters {
                 progress(sent, whole.imported);
                 let next = if self.is_cancelled() { Err(Error::Refused("interrupted".into())) } else { next };
                 next.map(|(message, _)| message)
-                    .map_err(|error| backstop_queue::Error::Invalid(format!("{error}; nothing was imported")))
+                    .map_err(|error| backstop_driver::Error::Invalid(format!("{error}; nothing was imported")))
             });
             direct.send_all(&self.info.id, &mut messages)?;
             return Ok(whole);

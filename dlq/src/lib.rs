@@ -7,15 +7,16 @@
 //! ```
 //! use backstop_dlq::{DeadLetters, Filter, Journals, Plan};
 //! # use backstop_engine::{Content, Context, Failure, Limits, Outgoing};
-//! # use backstop_queue::{Broker, Embedded};
+//! # use backstop_driver::{Broker, Sink, Source};
+//! # use backstop_embedded::{Embedded};
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let (service, folder) = (Embedded::in_memory()?, tempfile::tempdir()?);
 //! # service.ensure_queue("orders", Default::default())?;
 //! # let error = Some(Failure::new("LedgerClosed", "try tomorrow"));
 //! # let context = Context { id: "m-1".into(), source: "orders".into(), error, ..Context::default() };
-//! # let content = context.attach_to(&Content::new("{}"), &Limits::SQS).unwrap();
+//! # let content = context.attach_to(&Content::new("{}"), &backstop_sqs::LIMITS).unwrap();
 //! # service.send("orders-dlq", &[&Outgoing::from(content)]).await?;
-//! // `service` is a `backstop_queue::Aws` or a `backstop_queue::Embedded`.
+//! // `service` is a `backstop_aws::Aws` or a `backstop_embedded::Embedded`.
 //! let dead_letters = DeadLetters::open(service, "orders").await?;
 //! let filter = Filter { errors: vec!["LedgerClosed".into()], ..Filter::default() };
 //! let plan = Plan { filter, who: "the nightly job".into(), ..Plan::default() };
@@ -44,7 +45,7 @@ mod scan;
 mod summary;
 pub mod wording;
 
-pub use cause::Cause;
+pub use cause::JudgedCause;
 pub use destination::Destination;
 pub use error::{Error, Result};
 pub use export::{ExportReader, ExportWriter, Record};

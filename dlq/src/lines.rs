@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, BufWriter, ErrorKind, Read, Seek, Write};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use backstop_queue::private_files;
+use backstop_driver::private_files;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::{Broker, Bulk, Clock};
 use backstop_engine::{QueueInfo, Timestamp};
-use backstop_queue::{Aws, Broker, Bulk, Clock, Embedded, Sqs};
 use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Result};
@@ -31,15 +31,10 @@ impl Service {
     }
 }
 
-impl From<Aws> for Service {
-    fn from(aws: Aws) -> Self {
-        Self::new(Arc::new(Sqs::new(aws)), Clock::default())
-    }
-}
-
-impl From<Embedded> for Service {
-    fn from(file: Embedded) -> Self {
-        Self::new(Arc::new(file.clone()), file.clock())
+impl<B: Broker + 'static> From<B> for Service {
+    fn from(broker: B) -> Self {
+        let clock = broker.clock();
+        Self::new(Arc::new(broker), clock)
     }
 }
 
@@ -73,9 +68,9 @@ impl DeadLetters {
         let service = service.into();
         let named = service.broker.describe(queue).await?;
         let info = if options.is_dlq { named } else { dead_letter_queue_for(named, &*service.broker).await? };
-        match info.redrive {
-            Some(policy) if !options.spend_receives => {
-                Err(Error::SpendsReceives { queue: info.id, onward: policy.target, max_receives: policy.max_receives })
+        match info.dead_letters.clone().zip(info.max_receives) {
+            Some((onward, max_receives)) if !options.spend_receives => {
+                Err(Error::SpendsReceives { queue: info.id, onward, max_receives })
             }
             _ => Ok(Self { service, info, cancellation: CancellationToken::new() }),
         }
@@ -121,7 +116,7 @@ impl DeadLetters {
 async fn dead_letter_queue_for(named: QueueInfo, broker: &dyn Broker) -> Result<QueueInfo> {
     let named_dead = is_named_dead(&named.id);
     let has_sources = async || broker.sources(&named.id).await.map(|sources| !sources.is_empty());
-    let Some(policy) = &named.redrive else {
+    let Some(target) = &named.dead_letters else {
         if named_dead {
             return Ok(named);
         }
@@ -133,12 +128,12 @@ async fn dead_letter_queue_for(named: QueueInfo, broker: &dyn Broker) -> Result<
         return Err(Error::MayBeLive { queue: named.id, doubt });
     };
     // In a chain or a loop of redrive policies, only the names tell which end is dead.
-    let is_dead = match (named_dead, is_named_dead(&policy.target)) {
+    let is_dead = match (named_dead, is_named_dead(target)) {
         (false, true) => false,
         (true, false) => has_sources().await.unwrap_or(true),
         _ => has_sources().await.unwrap_or(false),
     };
-    if is_dead { Ok(named) } else { Ok(broker.describe(&policy.target).await?) }
+    if is_dead { Ok(named) } else { Ok(broker.describe(target).await?) }
 }
 
 /// The last part of an ARN or a URL.

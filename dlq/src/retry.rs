@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_queue::{Entries, Error};
+use backstop_driver::{Entries, Error};
 
 /// On top of the client's own retries.
 pub(crate) const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(2)];

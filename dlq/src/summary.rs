@@ -8,7 +8,7 @@ use std::time::Duration;
 use backstop_engine::Timestamp;
 use serde::Serialize;
 
-use crate::{Cause, Coverage, DeadLetters, Error, Filter, Letter, Result};
+use crate::{Coverage, DeadLetters, Error, Filter, JudgedCause, Letter, Result};
 
 /// Past these, the rest are counted together, so that odd errors cannot fill the memory.
 const MOST_CAUSES: usize = 5000;
@@ -45,11 +45,11 @@ pub struct Summary {
 /// The dead letters of one cause.
 #[derive(Clone, Debug, Serialize)]
 pub struct CauseCount {
-    /// The cause's [id](Cause::id).
+    /// The cause's [id](JudgedCause::id).
     pub id: String,
     /// The cause, with the verdict on the example.
     #[serde(flatten)]
-    pub cause: Cause,
+    pub cause: JudgedCause,
     /// How many.
     pub count: u64,
     /// The first arrival.
@@ -134,9 +134,9 @@ impl DeadLetters {
 }
 
 fn count_cause(causes: &mut HashMap<String, CauseCount>, letter: &Letter) {
-    let (mut cause, at) = (Cause::of(letter), letter.arrived_at());
+    let (mut cause, at) = (JudgedCause::of(letter), letter.arrived_at());
     if causes.len() >= MOST_CAUSES && !causes.contains_key(&cause.id()) {
-        cause = Cause { rule: OTHERS.into(), error: OTHERS.into(), place: String::new(), ..cause };
+        cause = JudgedCause { rule: OTHERS.into(), error: OTHERS.into(), place: String::new(), ..cause };
     }
     let counted = causes.entry(cause.id()).or_insert_with_key(|id| CauseCount {
         id: id.clone(),

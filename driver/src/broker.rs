@@ -1,12 +1,12 @@
-//! The calls that Backstop makes on a queue.
+//! What a broker does for Backstop.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
+use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
 
-use crate::{DirectAccess, Error, Result, Store};
+use crate::{Clock, DirectAccess, Error, Result, Store};
 
 /// How to receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,23 +31,69 @@ pub struct Hide {
 /// One result for each entry of a batch, in order.
 pub type Entries = Vec<Result<()>>;
 
-/// A service that holds queues. Each method is one request, within [`Broker::limits`];
-/// [`Bulk`](crate::Bulk) takes any number of entries.
+/// Takes messages in. Each method is one request, within [`Sink::limits`]; [`Bulk`](crate::Bulk)
+/// takes any number of entries.
 ///
-/// `queue` is a [`QueueInfo::id`], or anything else that the service knows a queue by.
+/// `queue` is a [`QueueInfo::id`], or anything else that the broker knows a queue by.
 #[async_trait]
-pub trait Broker: Send + Sync {
+pub trait Sink: Send + Sync {
     /// What one request can hold.
     fn limits(&self) -> Limits;
 
+    /// Whether an entry of a send can fail, through no fault of its own, while a later one succeeds.
+    fn sends_can_partly_fail(&self) -> bool {
+        true
+    }
+
+    /// Reads a queue's settings and depth.
+    async fn describe(&self, queue: &str) -> Result<QueueInfo>;
+
+    /// Sends messages as a producer would, in order. An entry is `Ok` only if the broker confirmed it.
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries>;
+
+    /// Sends copies and replays, so that they reach this queue's own consumer and no other, each after its delay.
+    async fn requeue(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        self.send(queue, messages).await
+    }
+}
+
+/// Gives messages out. A received message is hidden, and comes again unless it is deleted.
+///
+/// A broker that cannot hide keeps what it has fetched in a [`Backlog`](crate::Backlog). A receipt that
+/// a reconnect or a rebalance has voided must be refused.
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// Takes messages. Finding none does not prove the queue empty.
+    async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>>;
+
+    /// Changes how long messages stay hidden.
+    async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries>;
+
+    /// Deletes, acknowledges or commits past messages, by their receipts.
+    async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries>;
+
+    /// Stores its progress and hands back what it holds, when a worker stops.
+    async fn close(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A service that holds queues, and what else it can offer.
+#[async_trait]
+pub trait Broker: Sink + Source {
     /// A name for the queue with this [`QueueInfo::id`] that no queue of another service has.
     fn address(&self, id: &str) -> String {
         id.to_owned()
     }
 
-    /// Whether an entry of a send can fail, through no fault of its own, while a later one succeeds.
-    fn sends_can_partly_fail(&self) -> bool {
-        true
+    /// The clock that dates its messages.
+    fn clock(&self) -> Clock {
+        Clock::default()
+    }
+
+    /// Control of that clock, if it has one of its own.
+    fn timeline(&self) -> Option<Arc<dyn Timeline>> {
+        None
     }
 
     /// Access to its messages without receiving them, if it offers that.
@@ -60,23 +106,17 @@ pub trait Broker: Send + Sync {
         None
     }
 
-    /// Reads a queue's settings and depth.
-    async fn describe(&self, queue: &str) -> Result<QueueInfo>;
-
     /// The queues that have `queue` as their dead-letter queue. Not every service can say.
     async fn sources(&self, queue: &str) -> Result<Vec<String>> {
         Err(Error::Invalid(format!("the sources of {queue} cannot be listed")))
     }
+}
 
-    /// Takes messages. Finding none does not prove the queue empty.
-    async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>>;
+/// A local broker that knows when its messages are due, and can skip the wait.
+pub trait Timeline: Send + Sync {
+    /// When the queue next has a message to give. None if it is empty.
+    fn next_due(&self, queue: &str) -> Result<Option<Timestamp>>;
 
-    /// Sends messages, in order. An entry is `Ok` only if the service confirmed it.
-    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries>;
-
-    /// Changes how long messages stay hidden.
-    async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries>;
-
-    /// Deletes messages by their receipts.
-    async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries>;
+    /// Moves its clock forward to `moment`.
+    fn skip_to(&self, moment: Timestamp) -> Result<()>;
 }

@@ -33,6 +33,11 @@ impl<'a> Bulk<'a> {
         self.run(messages, |message| message.content.size(), |broker, queue, part| broker.send(queue, part)).await
     }
 
+    /// Sends copies and replays, which reach only the queue's own consumer.
+    pub async fn requeue(&self, messages: &[Outgoing]) -> Entries {
+        self.run(messages, |message| message.content.size(), |broker, queue, part| broker.requeue(queue, part)).await
+    }
+
     /// Changes how long messages stay hidden.
     pub async fn hide(&self, changes: &[Hide]) -> Entries {
         self.run(changes, |_| 0, |broker, queue, part| broker.hide(queue, part)).await

@@ -32,7 +32,7 @@ pub fn create_folder(path: &Path) -> io::Result<()> {
 
 /// Leaves a file that is open to everyone to its owner. One that is shared with only a group was
 /// set so on purpose, and someone else's file is not ours to change.
-pub(crate) fn withdraw_from_everyone(path: &Path) {
+pub fn withdraw_from_everyone(path: &Path) {
     let Ok(metadata) = path.metadata() else { return };
     let mode = metadata.permissions().mode();
     if metadata.is_file() && mode & EVERYONE != 0 {

@@ -2,53 +2,101 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::failure::spelled;
-use crate::queue::check_attribute;
+use crate::limits::check_attribute;
 use crate::text::{shorten, tidy};
-use crate::{Attribute, Attributes, Class, Content, Failure, Limits, Timestamp};
+use crate::{Attribute, Attributes, Class, Content, Failure, Limits, LogPosition, Timestamp};
 
 /// The name of the attribute.
 pub const CONTEXT_ATTRIBUTE: &str = "backstop.context";
 
 const VERSION: u32 = 1;
 
-spelled! {
-    /// Why Backstop sent a message.
-    #[derive(Default)]
-    pub enum State {
-        /// It is a dead letter.
-        #[default]
-        Dead = "dead",
-        /// It replaces a message that had no receives left.
-        Copy = "copy",
-        /// It was replayed from the dead-letter queue.
-        Redriven = "redriven",
+/// Why Backstop sent a message.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<State>)]
+pub enum State {
+    /// It is a dead letter.
+    #[default]
+    Dead,
+    /// It replaces a message that had no receives left.
+    Copy,
+    /// It was replayed from the dead-letter queue.
+    Redriven,
+}
+
+impl State {
+    /// Its spelling in logs, JSON and flags.
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
-spelled! {
-    /// Why a message was parked.
-    pub enum Reason {
-        /// The policy found the failure permanent.
-        Permanent = "permanent",
-        /// The policy's attempts or time ran out.
-        Exhausted = "exhausted",
-        /// The policy asked for a discard, which the operator does not allow.
-        DiscardRefused = "discard-refused",
-        /// It reached the operator's ceiling on attempts or age.
-        Ceiling = "ceiling",
-        /// Retention would soon have deleted it.
-        Retention = "retention",
-        /// It had no receives left, and a copy would have broken FIFO order.
-        LastReceive = "last-receive",
-        /// It had no receives left, and had been copied as often as Lambda allows.
-        OutOfHops = "out-of-hops",
-        /// It had no receives left, and no room for its history.
-        NoRoom = "no-room",
-        /// It had no receives left, and the queue refused the copy.
-        CopyRefused = "copy-refused",
-        /// An earlier message of its key is parked.
-        Follows = "follows",
+/// Why a message was parked.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<Reason>)]
+pub enum Reason {
+    /// The policy found the failure permanent.
+    Permanent,
+    /// The policy's attempts or time ran out.
+    Exhausted,
+    /// The policy asked for a discard, which the operator does not allow.
+    DiscardRefused,
+    /// It reached the operator's ceiling on attempts or age.
+    Ceiling,
+    /// Retention would soon have deleted it.
+    Retention,
+    /// It had no receives left, and a copy would have broken FIFO order.
+    LastReceive,
+    /// It had no receives left, and had been copied as often as Lambda allows.
+    OutOfHops,
+    /// It had no receives left, and no room for its history.
+    NoRoom,
+    /// It had no receives left, and the queue refused the copy.
+    CopyRefused,
+    /// An earlier message of its key is parked.
+    Follows,
+    /// A later release, or another tool, gave a reason that this one does not know.
+    #[serde(other)]
+    Other,
+}
+
+impl Reason {
+    /// Its spelling in logs, JSON and flags.
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
@@ -126,6 +174,9 @@ pub struct Context {
     /// The redrive run that last replayed it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
+    /// Where the producer put it, if the source is a log.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<LogPosition>,
 }
 
 fn is_zero(count: &u32) -> bool {
@@ -163,6 +214,9 @@ const TRIMS: [fn(&mut Context); 5] = [
 ];
 
 impl Context {
+    /// The most bytes in a first id.
+    pub const LONGEST_ID: usize = 512;
+
     /// Takes the context out of `content`, leaving the attributes as the producer set them.
     ///
     /// An attribute of our name that this release cannot read stays, as the producer's own.
@@ -170,7 +224,7 @@ impl Context {
         let stored: Stored = serde_json::from_str(content.attributes.get(CONTEXT_ATTRIBUTE)?.as_text()?).ok()?;
         // A forged context must not make the message impossible to send on.
         let sound = stored.v == VERSION
-            && (1..=128).contains(&stored.context.id.len())
+            && (1..=Self::LONGEST_ID).contains(&stored.context.id.len())
             && stored.folded.len() <= 1
             && stored.folded.iter().all(|(name, attribute)| {
                 check_attribute(name, attribute).is_ok()
@@ -193,7 +247,8 @@ impl Context {
         let always = [&mut self.source, &mut self.rule, &mut self.consumer, &mut self.policy];
         let sometimes = [&mut self.trace_id, &mut self.follows, &mut self.run].into_iter().flatten();
         always.into_iter().chain(sometimes).for_each(|text| tidy(text, LONGEST_TEXT));
-        Self { error: self.error.map(Failure::tidied), ..self }
+        let position = self.position.filter(|position| position.topic.len() <= LONGEST_TEXT);
+        Self { error: self.error.map(Failure::tidied), position, ..self }
     }
 
     /// Strikes credentials from all that a handler wrote. Both [`attach_to`](Self::attach_to) and
@@ -208,7 +263,7 @@ impl Context {
     /// ```
     /// # use backstop_engine::{Content, Context, Limits};
     /// let context = Context { id: "m-1".into(), attempts: 2, ..Context::default() };
-    /// let mut sent = context.attach_to(&Content::new("hello"), &Limits::SQS).unwrap();
+    /// let mut sent = context.attach_to(&Content::new("hello"), &Limits::NONE).unwrap();
     /// assert_eq!(Context::take_from(&mut sent), Some(context));
     /// assert_eq!(sent, Content::new("hello"));
     /// ```
@@ -222,11 +277,12 @@ impl Context {
         } else {
             None
         };
-        let folded = displaced.and_then(|name| content.attributes.remove_entry(&name)).into_iter().collect();
+        let folded =
+            displaced.and_then(|name| Some((name.clone(), content.attributes.remove(&name)?))).into_iter().collect();
         let mut stored = Stored { v: VERSION, context: self.clone(), folded };
         stored.context.strike_credentials();
 
-        let room = limits.message_bytes.checked_sub(content.size())?;
+        let room = limits.message_bytes.checked_sub(content.size())?.min(limits.context_bytes);
         let mut trims = TRIMS.iter();
         loop {
             // JSON escapes every other character that SQS refuses.

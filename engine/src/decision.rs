@@ -3,30 +3,52 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::failure::spelled;
 use crate::{Context, Failure, History, Message, Reason, Verdict};
 
-spelled! {
-    /// Why a message waits when no policy asked it to.
-    pub enum HoldCause {
-        /// The breaker is open.
-        Breaker = "breaker",
-        /// It would be parked, but the park budget is empty.
-        ParkBudget = "park-budget",
-        /// It would be parked, but its group's order matters more.
-        Stalled = "stalled",
-        /// An earlier message of its group is waiting.
-        Behind = "behind",
-        /// It is a copy that came before its time.
-        Early = "early",
-        /// A duplicate of it is being handled elsewhere.
-        InProgress = "in-progress",
-        /// The state store could not say whether its key is parked.
-        Store = "store",
-        /// The invocation ran out of time.
-        Deadline = "deadline",
-        /// Its call went wrong, and it could not be run alone to learn whose fault that was.
-        Doubt = "doubt",
+/// Why a message waits when no policy asked it to.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<HoldCause>)]
+pub enum HoldCause {
+    /// The breaker is open.
+    Breaker,
+    /// It would be parked, but the park budget is empty.
+    ParkBudget,
+    /// It would be parked, but its group's order matters more.
+    Stalled,
+    /// An earlier message of its group is waiting.
+    Behind,
+    /// It is a copy that came before its time.
+    Early,
+    /// A duplicate of it is being handled elsewhere.
+    InProgress,
+    /// The state store could not say whether its key is parked.
+    Store,
+    /// The invocation ran out of time.
+    Deadline,
+    /// Its call went wrong, and it could not be run alone to learn whose fault that was.
+    Doubt,
+}
+
+impl HoldCause {
+    /// Its spelling in logs, JSON and flags.
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
@@ -88,7 +110,7 @@ impl Outcome {
 
 /// A failure and the verdict on it.
 #[derive(Clone, Debug)]
-pub struct Judgement {
+pub struct JudgedFailure {
     /// What went wrong.
     pub failure: Arc<Failure>,
     /// What the policy was told of the message's past.
@@ -109,7 +131,7 @@ pub struct Decision {
     /// What became of it.
     pub outcome: Outcome,
     /// Its last failure in this batch. A handled message has one if a quick retry saved it.
-    pub judgement: Option<Box<Judgement>>,
+    pub judgement: Option<Box<JudgedFailure>>,
     /// What the queue or the store refused on the way.
     pub problem: Option<String>,
 }

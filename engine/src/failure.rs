@@ -4,78 +4,91 @@ use serde::{Deserialize, Serialize};
 
 use crate::text::tidy;
 
-/// Declares an enum that has one lower-case spelling for logs, JSON and flags.
-macro_rules! spelled {
-    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)* }) => {
-        $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
-        pub enum $name { $($(#[$doc])* #[serde(rename = $text)] $variant,)* }
-
-        impl $name {
-            /// Its spelling.
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $text,)* }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-
-        impl std::str::FromStr for $name {
-            type Err = String;
-
-            fn from_str(text: &str) -> Result<Self, String> {
-                [$(Self::$variant,)*]
-                    .into_iter()
-                    .find(|value| value.as_str().eq_ignore_ascii_case(text.trim()))
-                    .ok_or_else(|| format!("use one of {}", [$($text,)*].join(", ")))
-            }
-        }
-    };
+/// Whether trying again can help.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<Class>)]
+pub enum Class {
+    /// It may pass by itself.
+    Transient,
+    /// A dependency asked for less traffic.
+    Throttled,
+    /// The same message will fail the same way.
+    Permanent,
+    /// The failure does not say.
+    #[default]
+    #[serde(other)]
+    Unknown,
 }
-pub(crate) use spelled;
 
-spelled! {
-    /// Whether trying again can help.
-    #[derive(Default)]
-    pub enum Class {
-        /// It may pass by itself.
-        Transient = "transient",
-        /// A dependency asked for less traffic.
-        Throttled = "throttled",
-        /// The same message will fail the same way.
-        Permanent = "permanent",
-        /// The failure does not say.
-        #[default]
-        Unknown = "unknown",
+impl Class {
+    /// Its spelling in logs, JSON and flags.
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
-spelled! {
-    /// Where the work on a message stopped.
-    #[derive(Default)]
-    pub enum Stage {
-        /// The body could not be turned into the handler's input.
-        Decode = "decode",
-        /// The handler returned an error.
-        #[default]
-        Handle = "handle",
-        /// The handler panicked, or its process died.
-        Crash = "crash",
-        /// The handler was still running when its time ran out.
-        Timeout = "timeout",
-        /// Backstop's state store failed.
-        Store = "store",
+/// Where the work on a message stopped.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<Stage>)]
+pub enum Stage {
+    /// The body could not be turned into the handler's input.
+    Decode,
+    /// The handler returned an error.
+    #[default]
+    Handle,
+    /// The handler panicked, or its process died.
+    Crash,
+    /// The handler was still running when its time ran out.
+    Timeout,
+    /// Backstop's state store failed.
+    Store,
+}
+
+impl Stage {
+    /// Its spelling in logs, JSON and flags.
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 
 /// One error beneath a failure.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Cause {
+pub struct InnerError {
     /// Empty when the language does not say.
     #[serde(rename = "type", skip_serializing_if = "String::is_empty")]
     pub error_type: String,
@@ -103,7 +116,7 @@ pub struct Failure {
     pub status: Option<u16>,
     /// Outermost first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub causes: Vec<Cause>,
+    pub causes: Vec<InnerError>,
     /// Where the work stopped.
     pub stage: Stage,
     /// How long the dependency asked callers to wait.

@@ -2,18 +2,40 @@
 
 use std::collections::VecDeque;
 
-use crate::failure::spelled;
 use crate::{GuardSettings, Timestamp};
 
-spelled! {
-    /// A change in the guard that operators should hear of.
-    pub enum Signal {
-        /// Most recent attempts failed, so the handler now gets only probes.
-        BreakerOpened = "breaker_opened",
-        /// An attempt succeeded.
-        BreakerClosed = "breaker_closed",
-        /// Parks have become holds.
-        ParkBudgetEmpty = "park_budget_empty",
+/// A change in the guard that operators should hear of.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<Signal>)]
+pub enum Signal {
+    /// Most recent attempts failed, so the handler now gets only probes.
+    BreakerOpened,
+    /// An attempt succeeded.
+    BreakerClosed,
+    /// Parks have become holds.
+    ParkBudgetEmpty,
+}
+
+impl Signal {
+    /// Its spelling in logs, JSON and flags.
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 

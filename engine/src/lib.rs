@@ -4,11 +4,13 @@
 
 mod batch;
 mod cause;
+mod content;
 mod context;
 mod decision;
 mod failure;
 mod field;
 mod guard;
+mod limits;
 mod message;
 mod opened;
 mod pace;
@@ -28,19 +30,21 @@ mod vars;
 mod wait;
 
 pub use batch::{Arrival, Batch, Destination, Ending, Grouping, Job, Plan, Planned};
-pub use cause::{CauseId, FailureCause};
+pub use cause::{Cause, CauseId};
+pub use content::{Attribute, AttributeValue, Attributes, Body, Content};
 pub use context::{CONTEXT_ATTRIBUTE, Context, Reason, State};
-pub use decision::{Decision, HoldCause, Judgement, Outcome};
-pub use failure::{Cause, Class, Failure, Stage};
+pub use decision::{Decision, HoldCause, JudgedFailure, Outcome};
+pub use failure::{Class, Failure, InnerError, Stage};
 pub use field::field_of;
 pub use guard::{Outage, Signal};
-pub use message::{Attribute, AttributeValue, Attributes, Content, Delivery, Outgoing};
+pub use limits::Limits;
+pub use message::{Delivery, LogPosition, Outgoing};
 pub use opened::Message;
 pub use parked_key::{KeyChange, ParkedKey};
 pub use policy::{
-    Action, Case, Classifier, History, Policies, PolicyNews, RedriveAction, RedriveVerdict, Ruling, Verdict,
+    Action, Case, Classifier, History, Policies, PolicyAnswer, PolicyNews, RedriveAction, RedriveVerdict, Verdict,
 };
-pub use queue::{Depth, Limits, QueueInfo, RedrivePolicy};
+pub use queue::{Depth, QueueInfo, Wait};
 pub use setting_names::{OTHER_VARIABLE_NAMES, SETTING_NAMES};
 pub use settings::{GuardSettings, IdempotencyKey, Order, Settings};
 pub use time::{Timestamp, format_duration, parse_duration};

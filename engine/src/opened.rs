@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Content, Context, Delivery, Reason, State, Timestamp};
+use crate::{Content, Context, Delivery, LogPosition, Reason, State, Timestamp};
 
 /// A message as handlers, policies and operators see it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -32,9 +32,9 @@ impl Message {
         &self.delivery.content
     }
 
-    /// Its body.
+    /// Its body as text. [`content`](Self::content) has the exact bytes of one that is not UTF-8, or is null.
     pub fn body(&self) -> &str {
-        &self.delivery.content.body
+        self.delivery.content.body.lossy()
     }
 
     /// How often it has been replayed. A trip from which it came back unrun, behind its key, does not count.
@@ -43,6 +43,11 @@ impl Message {
         let came_back_unrun =
             context.state == State::Dead && context.reason == Some(Reason::Follows) && context.run.is_some();
         context.redrives.saturating_sub(came_back_unrun.into())
+    }
+
+    /// Where the producer put it, if the source is a log.
+    pub fn first_position(&self) -> Option<&LogPosition> {
+        self.context.as_ref().and_then(|context| context.position.as_ref()).or(self.delivery.position.as_ref())
     }
 
     /// When the producer sent it.

@@ -103,7 +103,7 @@ impl Verdict {
 
 /// The outcome of asking a policy.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ruling {
+pub struct PolicyAnswer {
     /// The version that was asked, such as `stock@0.1.0#3fa2c1d09b7e`.
     pub policy: Arc<str>,
     /// Its answer, or why there is none. With none, the engine retries.
@@ -159,7 +159,7 @@ pub trait Policies: Send + Sync {
 #[async_trait]
 pub trait Classifier: Send {
     /// Asks the policy. This must not block its thread for long, and may be dropped half done.
-    async fn classify(&mut self, case: &Case) -> Ruling;
+    async fn classify(&mut self, case: &Case) -> PolicyAnswer;
 }
 
 /// A function serves as a policy, which suits tests of the engine itself.
@@ -171,7 +171,7 @@ impl<F: Fn(&Case) -> Result<Verdict, String> + Clone + Send + Sync + 'static> Po
 
 #[async_trait]
 impl<F: Fn(&Case) -> Result<Verdict, String> + Send> Classifier for F {
-    async fn classify(&mut self, case: &Case) -> Ruling {
-        Ruling { policy: "function".into(), verdict: self(case) }
+    async fn classify(&mut self, case: &Case) -> PolicyAnswer {
+        PolicyAnswer { policy: "function".into(), verdict: self(case) }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Cause, Failure};
+use crate::{Failure, InnerError};
 
 impl Failure {
     /// Reads an error in Lambda's spelling (`errorType`, `errorMessage`, `stackTrace` or `trace`)
@@ -18,7 +18,7 @@ impl Failure {
     /// assert_eq!((failure.status, failure.retry_after_ms), (Some(503), Some(1500)));
     /// ```
     pub fn from_json(json: &Value) -> Option<Self> {
-        let Cause { error_type, mut message } = named(json)?;
+        let InnerError { error_type, mut message } = named(json)?;
         let members: Vec<_> = members(json).iter().filter_map(Self::from_json).collect();
         // .NET repeats a group's first member as its cause.
         let cause = Self::from_json(&json["cause"]).filter(|cause| members.first() != Some(cause));
@@ -43,16 +43,16 @@ impl Failure {
     }
 
     /// Itself, and then its own causes.
-    fn into_causes(self) -> impl Iterator<Item = Cause> {
-        std::iter::once(Cause { error_type: self.error_type, message: self.message }).chain(self.causes)
+    fn into_causes(self) -> impl Iterator<Item = InnerError> {
+        std::iter::once(InnerError { error_type: self.error_type, message: self.message }).chain(self.causes)
     }
 }
 
-fn named(json: &Value) -> Option<Cause> {
+fn named(json: &Value) -> Option<InnerError> {
     let error_type = text(json, &["errorType", "type", "name"]);
     let message = text(json, &["errorMessage", "message", "error"]);
     (error_type.is_some() || message.is_some())
-        .then(|| Cause { error_type: error_type.unwrap_or_default(), message: message.unwrap_or_default() })
+        .then(|| InnerError { error_type: error_type.unwrap_or_default(), message: message.unwrap_or_default() })
 }
 
 fn members(json: &Value) -> &[Value] {

@@ -3,22 +3,46 @@
 use std::str::FromStr;
 use std::time::Duration;
 
-use crate::failure::spelled;
 use crate::{SettingError, Vars};
 
 const USUAL_MAX_ATTEMPTS: u32 = 100;
 
-spelled! {
-    /// What happens to a FIFO group when one of its messages must be parked.
-    #[derive(Default)]
-    pub enum Order {
-        /// The rest of the group goes on without it, as in plain SQS.
-        #[default]
-        Continue = "continue",
-        /// The group waits, and the message is parked only when SQS would take it anyway.
-        Stall = "stall",
-        /// Later messages of the group follow it into the dead-letter queue, unrun.
-        ParkKey = "park-key",
+/// What happens to a FIFO group when one of its messages must be parked.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantNames,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<Order>)]
+pub enum Order {
+    /// The rest of the group goes on without it, as in plain SQS.
+    #[default]
+    Continue,
+    /// The group waits, and the message is parked only when SQS would take it anyway.
+    Stall,
+    /// Later messages of the group follow it into the dead-letter queue, unrun.
+    ParkKey,
+    /// Keys are not kept in order, on a broker that leaves that to its consumer.
+    None,
+}
+
+impl Order {
+    /// Its spelling in logs, JSON and flags.
+    pub fn as_str(self) -> &'static str {
+        self.into()
     }
 }
 

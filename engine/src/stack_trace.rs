@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::{Cause, Failure};
+use crate::{Failure, InnerError};
 
 const PYTHON_HEADING: &str = "Traceback (most recent call last):";
 /// How the lines between a cause and its effect begin.
@@ -34,20 +34,20 @@ impl Failure {
     }
 }
 
-fn exception(line: &str) -> Option<(Cause, Option<String>)> {
+fn exception(line: &str) -> Option<(InnerError, Option<String>)> {
     let parts = EXCEPTION.captures(line)?;
     let part = |place| parts.get(place).map(|part| part.as_str().to_owned());
-    Some((Cause { error_type: part(1)?, message: part(3).unwrap_or_default() }, part(2)))
+    Some((InnerError { error_type: part(1)?, message: part(3).unwrap_or_default() }, part(2)))
 }
 
 /// From the outermost exception and its causes.
-fn chain(mut exceptions: impl Iterator<Item = (Cause, Option<String>)>) -> Option<Failure> {
-    let (Cause { error_type, message }, code) = exceptions.next()?;
+fn chain(mut exceptions: impl Iterator<Item = (InnerError, Option<String>)>) -> Option<Failure> {
+    let (InnerError { error_type, message }, code) = exceptions.next()?;
     Some(Failure { code, causes: exceptions.map(|(cause, _)| cause).collect(), ..Failure::new(error_type, message) })
 }
 
 /// The exception that the first line names, with the other lines as the rest of its text.
-fn exception_over(lines: &[&str]) -> Option<(Cause, Option<String>)> {
+fn exception_over(lines: &[&str]) -> Option<(InnerError, Option<String>)> {
     let (heading, rest) = lines.split_first()?;
     let (mut cause, code) = exception(heading)?;
     cause.message = [&[cause.message.as_str()], rest].concat().join("\n").trim().into();

@@ -49,3 +49,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     }
     shown.into()
 }
+
+/// The cure for a word that is none of an enum's.
+pub(crate) fn one_of<T: strum::VariantNames>(_given: &str) -> String {
+    format!("use one of {}", T::VARIANTS.join(", "))
+}

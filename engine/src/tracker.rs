@@ -88,6 +88,10 @@ impl Tracker {
     }
 
     pub(crate) fn recall(&mut self, id: &str) -> Seen {
+        // Healthy traffic pays for no hash.
+        if self.seen.is_empty() {
+            return Seen::default();
+        }
         self.seen.pop(id).unwrap_or_default()
     }
 

@@ -1,13 +1,13 @@
 //! Failures fall together as a person would put them.
 
-use backstop_engine::{Content, Failure, FailureCause};
+use backstop_engine::{Cause, Content, Failure};
 use serde_json::{Value, json};
 
 /// What pydantic and zod really say of six bodies. Each line names the version that wrote it.
 const VALIDATION_ERRORS: &str = include_str!("samples/validation.jsonl");
 
-fn cause(error_type: &str, message: &str, body: &str) -> FailureCause {
-    FailureCause::of(&Failure::new(error_type, message).tidied(), &Content::new(body))
+fn cause(error_type: &str, message: &str, body: &str) -> Cause {
+    Cause::of(&Failure::new(error_type, message).tidied(), &Content::new(body))
 }
 
 fn validation_causes(library: &str) -> Vec<String> {
@@ -111,13 +111,13 @@ fn the_place_is_the_innermost_frame_of_the_users_own_with_no_line_number() {
         ("it broke at 10:42", ""),
     ] {
         let failure = Failure { stack: stack.into(), ..Failure::new("Error", "no") };
-        assert_eq!(FailureCause::of(&failure, &Content::new("{}")).place, place);
+        assert_eq!(Cause::of(&failure, &Content::new("{}")).place, place);
     }
 }
 
 #[test]
 fn an_id_is_the_same_in_every_process_and_differs_by_place() {
-    let cause = FailureCause { error: "KeyError: 'price'".into(), place: "orders.py:charge".into() };
+    let cause = Cause { error: "KeyError: 'price'".into(), place: "orders.py:charge".into() };
     assert_eq!(cause.id().to_string(), "80a05f87");
-    assert_ne!(cause.id(), FailureCause { place: "orders.py:refund".into(), ..cause }.id());
+    assert_ne!(cause.id(), Cause { place: "orders.py:refund".into(), ..cause }.id());
 }

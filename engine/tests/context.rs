@@ -18,5 +18,5 @@ fn version_1_opens_whole_and_is_written_back_the_same() {
     );
     assert_eq!((context.at.as_millis(), context.error.as_ref().unwrap().stage), (1_798_859_045_006, Stage::Handle));
     assert_eq!((content.attributes.len(), content.attributes["a"].as_bytes()), (10, &[0, 255][..]));
-    assert_eq!(context.attach_to(&content, &Limits::SQS), Some(stored));
+    assert_eq!(context.attach_to(&content, &Limits { attributes: 10, ..Limits::NONE }), Some(stored));
 }

@@ -9,7 +9,7 @@ use backstop_engine::*;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let content =
         Content { attributes: [(CONTEXT_ATTRIBUTE.into(), Attribute::text(text))].into(), ..Content::new("body") };
-    if Limits::SQS.check(&content).is_err() {
+    if backstop_sqs::LIMITS.check(&content).is_err() {
         return;
     }
     let now = Timestamp::from_millis(1_798_859_045_006);
@@ -20,7 +20,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         fifo: false,
         visibility,
         retention,
-        limits: Limits::SQS,
+        limits: backstop_sqs::LIMITS,
         redrive,
         depth: Depth::default(),
     };
@@ -42,17 +42,17 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         for job in batch.next_jobs(1, &mut tracker, now) {
             batch.end(job.position, Ending::Failed(Box::default()), &mut tracker, now);
             let case = batch.case(job.position, Some(&info), &tracker, now).unwrap();
-            batch.rule(
+            batch.apply_verdict(
                 job.position,
                 case,
-                Ruling { policy: "p".into(), verdict: Err(String::new()) },
+                PolicyAnswer { policy: "p".into(), verdict: Err(String::new()) },
                 &mut tracker,
                 now,
             );
         }
-        for send in batch.plan(Queues { source: Ok(&info), dead_letter_limits: Limits::SQS }, &mut tracker, now).sends {
+        for send in batch.plan(Queues { source: Ok(&info), dead_letter_limits: backstop_sqs::LIMITS }, &mut tracker, now).sends {
             let mut sent = send.outgoing.content;
-            assert_eq!(Limits::SQS.check(&sent), Ok(()));
+            assert_eq!(backstop_sqs::LIMITS.check(&sent), Ok(()));
             assert_eq!(Context::take_from(&mut sent).unwrap().id, original.id());
             assert_eq!(&sent, original.content());
             batch.sent(send.position, Ok(()), now);

@@ -13,7 +13,7 @@ use crate::{MAX_FILE_BYTES, MAX_FUEL, MAX_MEMORY_BYTES};
 pub enum LoadError {
     /// The file or object could not be read.
     #[error(transparent)]
-    Store(#[from] backstop_queue::Error),
+    Store(#[from] backstop_driver::Error),
     /// A `BACKSTOP_POLICY*` variable makes no sense.
     #[error(transparent)]
     Setting(#[from] backstop_engine::SettingError),

@@ -1,7 +1,7 @@
 //! A run of questions to one policy.
 
 use async_trait::async_trait;
-use backstop_engine::{Case, Classifier, Message, RedriveVerdict, Ruling, Timestamp, Verdict};
+use backstop_engine::{Case, Classifier, Message, PolicyAnswer, RedriveVerdict, Timestamp, Verdict};
 
 use crate::sandbox::{Instance, Interrupt};
 use crate::{Fault, MAX_FUEL, Policy};
@@ -115,8 +115,8 @@ impl Session {
 
 #[async_trait]
 impl Classifier for Session {
-    async fn classify(&mut self, case: &Case) -> Ruling {
+    async fn classify(&mut self, case: &Case) -> PolicyAnswer {
         let verdict = self.classify_in_batch(case).map_err(|fault| fault.to_string());
-        Ruling { policy: self.policy.version(), verdict }
+        PolicyAnswer { policy: self.policy.version(), verdict }
     }
 }

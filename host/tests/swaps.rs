@@ -38,8 +38,8 @@ async fn a_thousand_swaps_leave_memory_flat() {
         let compiled = with_settings(&code, &swap.to_le_bytes()).unwrap();
         fs::write(&file, if swap % 4 == 0 { &compiled } else { &rules[swap as usize % 2] }).unwrap();
         let version = policy.check().await.unwrap();
-        let ruling = ask(&policy).await;
-        assert!(ruling.policy == version && ruling.verdict.is_ok());
+        let answer = ask(&policy).await;
+        assert!(answer.policy == version && answer.verdict.is_ok());
         if swap + 1 == WARM_UP {
             before = footprint();
         }

@@ -22,7 +22,7 @@ pub enum Error {
     Policy(Box<dyn std::error::Error + Send + Sync>),
     /// A trial's queue refused something.
     #[error(transparent)]
-    Queue(#[from] backstop_queue::Error),
+    Queue(#[from] backstop_driver::Error),
     /// This is not Lambda.
     #[error("{0} is not set: run this program as a Lambda function")]
     NotInLambda(&'static str),

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use backstop_driver::Handler;
 use backstop_engine::{IdempotencyKey, Settings, Timestamp, Vars};
-use backstop_queue::Handler;
 use bytes::Bytes;
 use lambda_runtime::{Diagnostic, LambdaEvent, LambdaInvocation, Runtime, service_fn};
 use parking_lot::Mutex;

@@ -22,13 +22,20 @@ pub struct Json<T>(pub T);
 
 impl<T: DeserializeOwned> Input for Json<T> {
     fn from_job(job: &Job) -> Result<Self, HandlerError> {
-        Ok(Self(serde_json::from_str(job.message.body().trim_start_matches('\u{FEFF}'))?))
+        Ok(Self(serde_json::from_str(text(job)?.trim_start_matches('\u{FEFF}'))?))
     }
+}
+
+fn text(job: &Job) -> Result<&str, HandlerError> {
+    let body = &job.message.content().body;
+    body.as_text().ok_or_else(|| {
+        HandlerError::new("NotText", if body.is_null() { "the body is null" } else { "the body is not UTF-8 text" })
+    })
 }
 
 impl Input for String {
     fn from_job(job: &Job) -> Result<Self, HandlerError> {
-        Ok(job.message.body().to_owned())
+        Ok(text(job)?.to_owned())
     }
 }
 
@@ -63,7 +70,7 @@ impl Input for SqsMessage {
         let mut record = Self::default();
         record.message_id = Some(message.id().to_owned());
         record.receipt_handle = Some(delivery.receipt.clone());
-        record.body = Some(content.body.clone());
+        record.body = Some(text(job)?.to_owned());
         record.md5_of_body.clone_from(&delivery.body_md5);
         record.attributes = system.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect();
         record.message_attributes =
@@ -81,6 +88,7 @@ fn attribute(ours: &Attribute) -> SqsMessageAttribute {
     match &ours.value {
         AttributeValue::Text(text) => theirs.string_value = Some(text.clone()),
         AttributeValue::Binary(bytes) => theirs.binary_value.insert(Base64Data::default()).extend(bytes),
+        AttributeValue::Null => {}
     }
     theirs
 }

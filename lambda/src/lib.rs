@@ -40,7 +40,7 @@ mod typed;
 pub mod wrap;
 
 pub use aws_lambda_events::sqs::SqsMessage;
-pub use backstop_engine::{Attribute, Class, Content, IdempotencyKey, Job, Message, Order, Reason, Settings};
+pub use backstop_engine::{Attribute, Body, Class, Content, IdempotencyKey, Job, Message, Order, Reason, Settings};
 pub use error::Error;
 pub use function::{Function, run};
 pub use handler_error::HandlerError;

@@ -3,10 +3,10 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use backstop_driver::DECISION_TARGET;
 use backstop_engine::redact::{add_patterns, strike_credentials};
 use backstop_engine::text::{acts_on_terminals, shorten};
 use backstop_engine::{SettingError, Vars};
-use backstop_queue::DECISION_TARGET;
 use tracing::Metadata;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;

@@ -8,8 +8,8 @@ use std::pin::pin;
 use std::sync::Once;
 use std::task::Poll;
 
+use backstop_driver::panic_failure;
 use backstop_engine::Failure;
-use backstop_queue::panic_failure;
 
 thread_local! {
     static IN_HANDLER: Cell<bool> = const { Cell::new(false) };

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::task::{Context, Waker};
 use std::time::Duration;
 
-use backstop_queue::LaneThreads;
+use backstop_driver::LaneThreads;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -128,9 +128,10 @@ impl LaneThreads for Threads {
 mod tests {
     use std::sync::mpsc::channel;
 
+    use backstop_driver::{Allowance, Driver};
+    use backstop_embedded::Embedded;
     use backstop_engine::{Arrival, Content, Delivery, Job, Outcome, Stage};
     use backstop_host::Policy;
-    use backstop_queue::{Allowance, Driver, Embedded};
 
     use super::*;
 

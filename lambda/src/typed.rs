@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use backstop_driver::Handler;
 use backstop_engine::{Failure, Job, Stage};
-use backstop_queue::Handler;
 
 use crate::{HandlerError, Input, panics};
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use backstop_driver::{Allowance, Broker, Clock, Driver, Handler, Report, Store};
 use backstop_engine::{Arrival, Job, Message, Policies, Settings, Timestamp};
-use backstop_queue::{Allowance, Broker, Clock, Driver, Handler, Report, Store};
 use futures_util::future::join_all;
 
 /// What a new instance works with.

@@ -16,6 +16,7 @@ fn record(arn: &str, delivery: &Delivery) -> Value {
     let attributes = delivery.content.attributes.iter().map(|(name, attribute)| {
         let mut entry = json!({ "stringListValues": [], "binaryListValues": [], "dataType": attribute.data_type });
         match &attribute.value {
+            AttributeValue::Null => {}
             AttributeValue::Text(text) => entry["stringValue"] = text.as_str().into(),
             AttributeValue::Binary(bytes) => entry["binaryValue"] = BASE64_STANDARD.encode(bytes).into(),
         }

@@ -9,7 +9,7 @@ use aws_config::SdkConfig;
 use aws_sdk_lambda::types::{Environment, FunctionCode, FunctionResponseType, Runtime};
 use aws_sdk_s3::config::RequestChecksumCalculation;
 use aws_sdk_sqs::types::QueueAttributeName as Name;
-use backstop_queue::Aws;
+use backstop_aws::Aws;
 use serde_json::json;
 use tempfile::TempDir;
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use backstop_queue::Clock;
+use backstop_driver::Clock;
 use bytes::Bytes;
 use hyper::Method;
 use parking_lot::{Condvar, Mutex};

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use backstop_driver::{Broker, Driver, Error, Sink, Until, Worker};
+use backstop_embedded::{Embedded, QueueOptions};
 use backstop_engine::{Job, Outcome};
 use backstop_host::Policy;
-use backstop_queue::{Broker, Driver, Embedded, Error, QueueOptions, Until, Worker};
 use serde_json::json;
 use tokio::sync::Notify;
 
@@ -44,7 +45,7 @@ async fn measure(bench: &Bench, shape: Shape, sample: usize) -> Result<(Duration
         driver: Driver::builder(Arc::new(file.clone()), Arc::new(Policy::stock()?)).clock(file.clock()).build(),
         queue: file.describe(QUEUE).await?,
         handler: Arc::new(|_: Job| async { Ok(()) }),
-        until: Until::Drained { file: file.clone(), skip_waits: false },
+        until: Until::Drained { timeline: Arc::new(file.clone()), skip_waits: false },
     };
     let (enough, mut handled, start) = (Notify::new(), 0, Instant::now());
     let run = worker.run(enough.notified(), |report| {

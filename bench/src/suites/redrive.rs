@@ -4,8 +4,9 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
-use backstop_engine::{Class, Content, Context, Failure, Limits, Outgoing, Reason};
-use backstop_queue::{Clock, Embedded, Error};
+use backstop_driver::{Clock, Error};
+use backstop_embedded::Embedded;
+use backstop_engine::{Class, Content, Context, Failure, Outgoing, Reason};
 use backstop_tests::{Front, backstop, command, no_aws};
 use tempfile::TempDir;
 
@@ -33,7 +34,7 @@ fn dead_letter(number: usize, bytes: usize, source: &str, group: Option<usize>) 
         ..Context::default()
     };
     let content = Content { group: group.map(|group| group.to_string()), ..Content::new(format!("{number:>bytes$}")) };
-    let content = context.attach_to(&content, &Limits::SQS).expect("there is room");
+    let content = context.attach_to(&content, &backstop_sqs::LIMITS).expect("there is room");
     Outgoing { deduplication_id: group.map(|_| number.to_string()), ..content.into() }
 }
 

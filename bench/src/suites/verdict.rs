@@ -62,7 +62,8 @@ fn matching(number: usize) -> Case {
     scenario.failure = Failure::new(format!("Fault{number}"), "the ledger for March is closed");
     scenario.failure.code = Some(format!("Code{number}"));
     scenario.failure.status = Some(503);
-    scenario.content.body = json!({ "id": "o-1", "customer": { "id": 7, "tier": "gold" }, "total": 39.9 }).to_string();
+    scenario.content.body =
+        json!({ "id": "o-1", "customer": { "id": 7, "tier": "gold" }, "total": 39.9 }).to_string().into();
     scenario.case()
 }
 

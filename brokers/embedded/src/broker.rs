@@ -4,14 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
+use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
 use rusqlite::Connection;
 use tokio::time::Instant;
 
-use super::messages::Messages;
-use super::queues::Queue;
-use super::{Embedded, LIMITS, state};
-use crate::{Broker, DirectAccess, Entries, Error, Hide, Lock, Page, Receive, Result, Store};
+use crate::fault::Sql;
+use crate::messages::Messages;
+use crate::queues::Queue;
+use crate::{Embedded, LIMITS, state};
+use backstop_driver::{
+    Broker, Clock, DirectAccess, Entries, Error, Hide, Lock, Page, Receive, Result, Sink, Source, Store, Timeline,
+};
 
 /// Other processes send too, and SQLite cannot announce that.
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -61,7 +64,7 @@ impl Embedded {
         &self,
         queue: &str,
         items: &[&T],
-        change: impl Fn(&Messages<'_>, &T) -> Result<Result<()>>,
+        change: impl Fn(&Messages<'_>, &T) -> Sql<Result<()>>,
     ) -> Result<Entries> {
         self.write(|db, now| {
             let messages = Messages::of(db, queue, now)?;
@@ -71,7 +74,7 @@ impl Embedded {
 }
 
 /// Notes that the input `label` is being loaded. False if the queue is still working through it.
-fn note_load(db: &Connection, queue: &str, label: Option<&str>) -> Result<bool> {
+fn note_load(db: &Connection, queue: &str, label: Option<&str>) -> Sql<bool> {
     let key = format!("loaded#{queue}");
     let mut any_message = db.prepare("SELECT 1 FROM messages WHERE queue = ? AND first")?;
     let is_working = any_message.exists([Queue::find(db, queue)?.id])?;
@@ -83,6 +86,16 @@ fn note_load(db: &Connection, queue: &str, label: Option<&str>) -> Result<bool> 
     let labels: Vec<_> = unfinished.lines().chain(label).collect();
     state::put(db, &key, &labels.join("\n"), None)?;
     Ok(true)
+}
+
+impl Timeline for Embedded {
+    fn next_due(&self, queue: &str) -> Result<Option<Timestamp>> {
+        Embedded::next_due(self, queue)
+    }
+
+    fn skip_to(&self, moment: Timestamp) -> Result<()> {
+        Embedded::skip_to(self, moment)
+    }
 }
 
 impl DirectAccess for Embedded {
@@ -100,38 +113,26 @@ impl DirectAccess for Embedded {
 }
 
 #[async_trait]
-impl Broker for Embedded {
+impl Sink for Embedded {
     fn limits(&self) -> Limits {
         LIMITS
-    }
-
-    fn address(&self, id: &str) -> String {
-        format!("{}#{id}", self.path())
     }
 
     fn sends_can_partly_fail(&self) -> bool {
         false
     }
 
-    fn direct_access(&self) -> Option<Arc<dyn DirectAccess>> {
-        Some(Arc::new(self.clone()))
-    }
-
-    fn own_store(&self) -> Option<Arc<dyn Store>> {
-        Some(Arc::new(self.clone()))
-    }
-
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
         self.read(|db, now| Queue::find(db, queue)?.describe(db, now))
     }
 
-    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
-        self.read(|db, _| {
-            let mut query = db.prepare_cached("SELECT name FROM queues WHERE dead_letters = ? ORDER BY id")?;
-            Ok(query.query_map([Queue::find(db, queue)?.id], |row| row.get(0))?.collect::<Result<_, _>>()?)
-        })
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        self.each(queue, messages, |messages, message| messages.send(message))
     }
+}
 
+#[async_trait]
+impl Source for Embedded {
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
         let give_up = Instant::now() + how.wait;
         self.join_consumers(false)?;
@@ -145,15 +146,41 @@ impl Broker for Embedded {
         }
     }
 
-    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
-        self.each(queue, messages, |messages, message| messages.send(message))
-    }
-
     async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
         self.each(queue, changes, |messages, change| messages.hide(&change.receipt, change.duration))
     }
 
     async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries> {
         self.each(queue, receipts, |messages, receipt| messages.delete(receipt))
+    }
+}
+
+#[async_trait]
+impl Broker for Embedded {
+    fn address(&self, id: &str) -> String {
+        format!("{}#{id}", self.path())
+    }
+
+    fn direct_access(&self) -> Option<Arc<dyn DirectAccess>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    fn clock(&self) -> Clock {
+        Embedded::clock(self)
+    }
+
+    fn timeline(&self) -> Option<Arc<dyn Timeline>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    fn own_store(&self) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(self.clone()))
+    }
+
+    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
+        self.read(|db, _| {
+            let mut query = db.prepare_cached("SELECT name FROM queues WHERE dead_letters = ? ORDER BY id")?;
+            Ok(query.query_map([Queue::find(db, queue)?.id], |row| row.get(0))?.collect::<Result<_, _>>()?)
+        })
     }
 }

@@ -9,21 +9,22 @@ use nix::unistd::{AccessFlags, access};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use crate::{Error, Result, private_files};
+use crate::fault::Sql;
+use backstop_driver::{Error, Result, private_files};
 
 /// "BKST", which marks a SQLite file as ours.
 const APPLICATION_ID: i32 = 0x424B_5354;
 const VERSION: i32 = 1;
 
 /// Makes an empty file unless there is one. SQLite gives its `-wal` and `-shm` files the same mode.
-pub(super) fn create(path: &Path) -> Result<()> {
+pub(crate) fn create(path: &Path) -> Result<()> {
     match private_files::create(path) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(Error::Invalid(error.to_string())),
         _ => Ok(()),
     }
 }
 
-pub(super) fn connect(path: &Path) -> Result<Connection> {
+pub(crate) fn connect(path: &Path) -> Sql<Connection> {
     let path = path.canonicalize().map_err(|error| Error::Invalid(error.to_string()))?;
     let (log, index) = (beside(&path, "-wal"), beside(&path, "-shm"));
     let is_writable = |path: &Path| access(path, AccessFlags::W_OK).is_ok();
@@ -46,7 +47,7 @@ pub(super) fn connect(path: &Path) -> Result<Connection> {
 }
 
 /// Checks that the database is ours, or makes an empty one so.
-pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
+pub(crate) fn prepare(mut connection: Connection) -> Sql<Connection> {
     connection.busy_timeout(Duration::from_mins(1))?;
     connection.set_prepared_statement_cache_capacity(32);
     let read_only = connection.is_readonly(MAIN_DB)?;
@@ -56,14 +57,14 @@ pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
     match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
         (APPLICATION_ID, VERSION) => {}
         (APPLICATION_ID, version) => {
-            return Err(Error::Invalid(format!("it has format version {version}; upgrade Backstop")));
+            return Err(Error::Invalid(format!("it has format version {version}; upgrade Backstop")).into());
         }
         (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => {
             setup.execute_batch(include_str!("schema.sql"))?;
             setup.pragma_update(None, "application_id", APPLICATION_ID)?;
             setup.pragma_update(None, "user_version", VERSION)?;
         }
-        _ => return Err(Error::Invalid("it is another program's database; choose another file".into())),
+        _ => return Err(Error::Invalid("it is another program's database; choose another file".into()).into()),
     }
     setup.commit()?;
     if !read_only {
@@ -76,7 +77,7 @@ pub(super) fn prepare(mut connection: Connection) -> Result<Connection> {
 }
 
 /// The file whose name is the database's with `suffix` added.
-pub(super) fn beside(database: &Path, suffix: &str) -> PathBuf {
+pub(crate) fn beside(database: &Path, suffix: &str) -> PathBuf {
     let mut name = database.as_os_str().to_owned();
     name.push(suffix);
     name.into()

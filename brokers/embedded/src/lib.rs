@@ -1,6 +1,7 @@
 //! The embedded queue: SQS's visibility, receive count, redrive and FIFO rules in one SQLite file.
 
 mod broker;
+mod fault;
 mod file;
 mod locks;
 mod messages;
@@ -16,16 +17,27 @@ use std::time::{Duration, Instant};
 
 use backstop_engine::{Limits, Timestamp};
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, TransactionBehavior};
+use rusqlite::{Connection, TransactionBehavior};
 
+use self::fault::{Fault, Sql};
 use self::locks::ConsumerLock;
 pub use self::queues::QueueOptions;
-use crate::{Clock, Error, Result};
+use backstop_driver::{Clock, Error, Result};
 
-/// SQS's limits on a message. A call takes more entries, since each call costs a disk flush.
-const LIMITS: Limits = Limits { batch_entries: 1000, batch_bytes: 16 << 20, ..Limits::SQS };
+/// SQS's limits on a message, so that a trial foretells it. A call takes more, since each costs a disk flush.
+const LIMITS: Limits = Limits {
+    message_bytes: 1 << 20,
+    attributes: 10,
+    batch_entries: 1000,
+    batch_bytes: 16 << 20,
+    hide: Duration::from_hours(12),
+    delay: Duration::from_mins(15),
+    copies: 12,
+    plain_only: true,
+    ..Limits::NONE
+};
 
-/// Queues, and a state [`Store`](crate::Store), in a SQLite file that several processes may share.
+/// Queues, and a state [`Store`](backstop_driver::Store), in a SQLite file that several processes may share.
 ///
 /// Each call is one transaction, flushed to disk before it returns. Messages never expire.
 /// Calls are short and block the calling thread.
@@ -56,12 +68,12 @@ impl Embedded {
                 path.display()
             )));
         }
-        file::connect(path).and_then(Self::on).map_err(|error| cannot_open(path, &error))
+        file::connect(path).map_err(Error::from).and_then(Self::on).map_err(|error| cannot_open(path, &error))
     }
 
     /// One that lives only in memory, for tests.
     pub fn in_memory() -> Result<Self> {
-        Self::on(file::prepare(Connection::open_in_memory()?)?)
+        Self::on(file::prepare(Connection::open_in_memory().map_err(Fault::from)?)?)
     }
 
     fn on(connection: Connection) -> Result<Self> {
@@ -101,19 +113,19 @@ impl Embedded {
         self.0.system_clock.now() + Duration::from_millis(self.0.skipped_ms.load(Ordering::Relaxed))
     }
 
-    fn read<T>(&self, work: impl FnOnce(&Connection, Timestamp) -> Result<T>) -> Result<T> {
-        self.transact(TransactionBehavior::Deferred, work)
+    fn read<T>(&self, work: impl FnOnce(&Connection, Timestamp) -> Sql<T>) -> Result<T> {
+        Ok(self.transact(TransactionBehavior::Deferred, work)?)
     }
 
-    fn write<T>(&self, work: impl FnOnce(&Connection, Timestamp) -> Result<T>) -> Result<T> {
-        self.transact(TransactionBehavior::Immediate, work)
+    fn write<T>(&self, work: impl FnOnce(&Connection, Timestamp) -> Sql<T>) -> Result<T> {
+        Ok(self.transact(TransactionBehavior::Immediate, work)?)
     }
 
     fn transact<T>(
         &self,
         behavior: TransactionBehavior,
-        work: impl FnOnce(&Connection, Timestamp) -> Result<T>,
-    ) -> Result<T> {
+        work: impl FnOnce(&Connection, Timestamp) -> Sql<T>,
+    ) -> Sql<T> {
         let mut connection = self.0.connection.lock();
         let transaction = connection.transaction_with_behavior(behavior)?;
         // Another process may have skipped a wait.
@@ -127,23 +139,6 @@ impl Embedded {
 
 fn cannot_open(path: &Path, error: &Error) -> Error {
     Error::Invalid(format!("cannot open {} as an embedded queue: {error}", path.display()))
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Self {
-        match error.sqlite_error_code() {
-            Some(ErrorCode::ReadOnly) => read_only(),
-            // Trying again would not help, and a worker would wait for ever.
-            Some(ErrorCode::DatabaseCorrupt) | None => Self::Invalid(format!(
-                "the queue's file is damaged ({error}); `sqlite3 FILE .recover` saves what can be read"
-            )),
-            Some(_) => Self::Unavailable(error.to_string()),
-        }
-    }
-}
-
-fn read_only() -> Error {
-    Error::Denied("the queue's file or its folder is read-only; make both writable, or work on a copy".into())
 }
 
 fn to_sql(moment: Timestamp) -> i64 {

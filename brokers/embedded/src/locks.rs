@@ -7,15 +7,16 @@ use std::fs::{File, TryLockError};
 use std::path::Path;
 use std::time::Duration;
 
-use super::{Embedded, file};
-use crate::{Error, Lock, Result, private_files};
+use crate::fault::{Fault, read_only};
+use crate::{Embedded, file};
+use backstop_driver::{Error, Lock, Result, private_files};
 
 /// A killed process's lock can outlast it for a moment, in a child that it was starting.
 const TRIES: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(50);
 
 /// Proof that this process may receive messages.
-pub(super) struct ConsumerLock {
+pub(crate) struct ConsumerLock {
     _file: File,
     alone: bool,
 }
@@ -50,7 +51,7 @@ impl Embedded {
         )))
     }
 
-    pub(super) fn lock_changes(&self) -> Result<Lock> {
+    pub(crate) fn lock_changes(&self) -> Result<Lock> {
         let file = self.lock_file("-lock")?;
         if file.as_ref().is_some_and(|file| is_taken(file.try_lock())) {
             return Err(Error::Invalid(format!("another process is changing the dead letters of {}", self.path())));
@@ -64,8 +65,8 @@ impl Embedded {
         if database.is_empty() {
             return Ok(None);
         }
-        if self.0.connection.lock().is_readonly(rusqlite::MAIN_DB)? {
-            return Err(super::read_only());
+        if self.0.connection.lock().is_readonly(rusqlite::MAIN_DB).map_err(Fault::from)? {
+            return Err(read_only());
         }
         let path = file::beside(Path::new(&database), suffix);
         let file = private_files::open_or_create(&path)

@@ -5,9 +5,10 @@ use std::time::Duration;
 use backstop_engine::{Content, Delivery, Outgoing, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
-use super::queues::Queue;
-use super::{LIMITS, from_sql, state, to_sql};
-use crate::{Error, Page, Receive, Result};
+use crate::fault::Sql;
+use crate::queues::Queue;
+use crate::{LIMITS, from_sql, state, to_sql};
+use backstop_driver::{Error, Page, Receive, Result};
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
 
@@ -23,7 +24,7 @@ macro_rules! select_deliveries {
 }
 
 /// One queue, within one transaction.
-pub(super) struct Messages<'a> {
+pub(crate) struct Messages<'a> {
     db: &'a Connection,
     queue: Queue,
     now: Timestamp,
@@ -44,12 +45,12 @@ impl Place {
 }
 
 impl<'a> Messages<'a> {
-    pub(super) fn of(db: &'a Connection, queue: &str, now: Timestamp) -> Result<Self> {
+    pub(crate) fn of(db: &'a Connection, queue: &str, now: Timestamp) -> Sql<Self> {
         Ok(Self { db, queue: Queue::find(db, queue)?, now })
     }
 
     /// The outer error is the database's, and the inner one is the message's own fault.
-    pub(super) fn send(&self, message: &Outgoing) -> Result<Result<()>> {
+    pub(crate) fn send(&self, message: &Outgoing) -> Sql<Result<()>> {
         let Outgoing { content, deduplication_id, delay } = message;
         let fault = match self.queue.fifo {
             true if content.group.is_none() => Some("a FIFO queue needs a group".into()),
@@ -78,12 +79,12 @@ impl<'a> Messages<'a> {
             content.group,
             content.trace,
             attributes,
-            content.body,
+            content.body.lossy(),
         ])?;
         Ok(Ok(()))
     }
 
-    fn append(&self, queue: i64, line: Option<&str>, visible_at: Timestamp, receives: u32) -> Result<i64> {
+    fn append(&self, queue: i64, line: Option<&str>, visible_at: Timestamp, receives: u32) -> Sql<i64> {
         let sql = "INSERT INTO messages (queue, line, first, visible_at, receives) VALUES (?1, ?2, ?3, ?4, ?5)";
         let first = match line {
             Some(line) => !self
@@ -95,7 +96,7 @@ impl<'a> Messages<'a> {
         Ok(self.db.prepare_cached(sql)?.insert(params![queue, line, first, to_sql(visible_at), receives])?)
     }
 
-    pub(super) fn receive(&self, how: Receive) -> Result<Vec<Delivery>> {
+    pub(crate) fn receive(&self, how: Receive) -> Sql<Vec<Delivery>> {
         let sql = "SELECT seq, line, visible_at, receives FROM messages
                    WHERE queue = ? AND first AND visible_at <= ? ORDER BY visible_at, seq LIMIT ?";
         let most = how.max.min(LIMITS.batch_entries);
@@ -134,14 +135,14 @@ impl<'a> Messages<'a> {
         Ok(deliveries)
     }
 
-    fn behind(&self, place: &Place) -> Result<Option<Place>> {
+    fn behind(&self, place: &Place) -> Sql<Option<Place>> {
         let Some(line) = &place.line else { return Ok(None) };
         let sql = "SELECT seq, line, visible_at, receives FROM messages WHERE queue = ? AND line = ? AND seq > ? ORDER BY seq LIMIT 1";
         Ok(self.db.prepare_cached(sql)?.query_row(params![self.queue.id, line, place.seq], Place::read).optional()?)
     }
 
     /// None if the message is damaged.
-    fn deliver(&self, place: &Place, visibility: Duration) -> Result<Option<Delivery>> {
+    fn deliver(&self, place: &Place, visibility: Duration) -> Sql<Option<Delivery>> {
         let sql = "UPDATE messages SET visible_at = ?, receives = receives + 1,
                    first_received_at = coalesce(first_received_at, ?) WHERE seq = ?";
         self.db.prepare_cached(sql)?.execute([to_sql(self.now + visibility), to_sql(self.now), place.seq])?;
@@ -151,7 +152,7 @@ impl<'a> Messages<'a> {
     }
 
     /// Gets a damaged message out of the others' way, with its bytes as they are.
-    fn set_aside(&self, place: &Place) -> Result<()> {
+    fn set_aside(&self, place: &Place) -> Sql<()> {
         let queue = &self.queue.name;
         tracing::error!(event = "message_damaged", queue, "a stored message cannot be read, and was set aside");
         if let Some((target, _)) = self.queue.dead_letters {
@@ -160,7 +161,7 @@ impl<'a> Messages<'a> {
         self.hide_until(place, self.now + LIMITS.hide)
     }
 
-    fn move_to(&self, target: i64, place: &Place) -> Result<()> {
+    fn move_to(&self, target: i64, place: &Place) -> Sql<()> {
         self.unlink(place)?;
         let seq = self.append(target, place.line.as_deref(), self.now, place.receives)?;
         let sql = "UPDATE contents SET seq = ?, moved_from = ? WHERE seq = ?";
@@ -169,7 +170,7 @@ impl<'a> Messages<'a> {
     }
 
     /// Takes a message out of its queue and gives the next of its line its turn.
-    fn unlink(&self, place: &Place) -> Result<()> {
+    fn unlink(&self, place: &Place) -> Sql<()> {
         self.db.prepare_cached("DELETE FROM messages WHERE seq = ?")?.execute([place.seq])?;
         if let Some(line) = &place.line {
             let sql = "UPDATE messages SET first = 1 WHERE seq = (SELECT min(seq) FROM messages WHERE queue = ? AND line = ?)";
@@ -178,7 +179,7 @@ impl<'a> Messages<'a> {
         Ok(())
     }
 
-    pub(super) fn hide(&self, receipt: &str, duration: Duration) -> Result<Result<()>> {
+    pub(crate) fn hide(&self, receipt: &str, duration: Duration) -> Sql<Result<()>> {
         if duration > LIMITS.hide {
             return Ok(Err(Error::Invalid("a message cannot be hidden for over 12 hours".into())));
         }
@@ -186,20 +187,20 @@ impl<'a> Messages<'a> {
         self.hide_until(&place, self.now + duration).map(Ok)
     }
 
-    fn hide_until(&self, place: &Place, moment: Timestamp) -> Result<()> {
+    fn hide_until(&self, place: &Place, moment: Timestamp) -> Sql<()> {
         let sql = "UPDATE messages SET visible_at = ? WHERE seq = ?";
         self.db.prepare_cached(sql)?.execute([to_sql(moment), place.seq])?;
         Ok(())
     }
 
-    pub(super) fn delete(&self, receipt: &str) -> Result<Result<()>> {
+    pub(crate) fn delete(&self, receipt: &str) -> Sql<Result<()>> {
         let Some(place) = self.find(receipt)? else { return Ok(Err(stale(receipt))) };
         self.unlink(&place)?;
         self.db.prepare_cached("DELETE FROM contents WHERE seq = ?")?.execute([place.seq])?;
         Ok(Ok(()))
     }
 
-    fn find(&self, receipt: &str) -> Result<Option<Place>> {
+    fn find(&self, receipt: &str) -> Sql<Option<Place>> {
         let Some((Ok(seq), Ok(receives))) = receipt.split_once('.').map(|(seq, count)| (seq.parse(), count.parse()))
         else {
             return Ok(None);
@@ -209,7 +210,7 @@ impl<'a> Messages<'a> {
     }
 
     /// Up to one call's worth of messages after the cursor `after`.
-    pub(super) fn page(&self, after: u64) -> Result<Page> {
+    pub(crate) fn page(&self, after: u64) -> Sql<Page> {
         // The `+` keeps SQLite on the primary key, which is already in order.
         let mut query = self.db.prepare_cached(select_deliveries!("+queue = ? AND seq > ? ORDER BY seq LIMIT ?"))?;
         let mut rows = query.query([self.queue.id, after as i64, LIMITS.batch_entries as i64])?;
@@ -244,10 +245,10 @@ fn read_delivery(row: &Row<'_>) -> rusqlite::Result<Delivery> {
         id: row.get(4)?,
         receipt: format!("{seq}.{receive_count}"),
         content: Content {
-            body: row.get(11)?,
             attributes: attributes.unwrap_or_default(),
             group: row.get(8)?,
             trace: row.get(9)?,
+            ..Content::new(row.get::<_, String>(11)?)
         },
         sent_at,
         first_received_at: row.get::<_, Option<i64>>(2)?.map_or(sent_at, from_sql),

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use backstop_engine::{Depth, QueueInfo, RedrivePolicy, Timestamp};
+use backstop_engine::{Depth, QueueInfo, Timestamp, Wait};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Embedded, LIMITS, from_sql, to_sql};
-use crate::{Error, Result};
+use crate::fault::{Fault, Sql};
+use crate::{Embedded, LIMITS, from_sql, to_sql};
+use backstop_driver::{Error, Result};
 
 /// How to set up an embedded queue. None keeps what the queue has, or takes SQS's default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,17 +20,17 @@ pub struct QueueOptions {
     pub max_receives: Option<u32>,
 }
 
-pub(super) struct Queue {
-    pub(super) id: i64,
-    pub(super) name: String,
-    pub(super) fifo: bool,
+pub(crate) struct Queue {
+    pub(crate) id: i64,
+    pub(crate) name: String,
+    pub(crate) fifo: bool,
     visibility: Duration,
-    pub(super) dead_letters: Option<(i64, String)>,
-    pub(super) max_receives: u32,
+    pub(crate) dead_letters: Option<(i64, String)>,
+    pub(crate) max_receives: u32,
 }
 
 impl Queue {
-    pub(super) fn find(db: &Connection, name: &str) -> Result<Self> {
+    pub(crate) fn find(db: &Connection, name: &str) -> Sql<Self> {
         let sql = "SELECT q.id, q.fifo, q.visibility, q.max_receives, d.id, d.name
                    FROM queues q LEFT JOIN queues d ON d.id = q.dead_letters WHERE q.name = ?";
         let found = db.prepare_cached(sql)?.query_row([name], |row| {
@@ -44,11 +45,11 @@ impl Queue {
         });
         match found.optional()? {
             Some(queue) => Ok(queue),
-            None => Err(Error::NotFound(format!("the file has no queue {name:?}; it has {:?}", names(db)?))),
+            None => Err(Error::NotFound(format!("the file has no queue {name:?}; it has {:?}", names(db)?)).into()),
         }
     }
 
-    pub(super) fn describe(self, db: &Connection, now: Timestamp) -> Result<QueueInfo> {
+    pub(crate) fn describe(self, db: &Connection, now: Timestamp) -> Sql<QueueInfo> {
         // Each half is read from an index.
         let sql = "SELECT count(*), count(*) FILTER (WHERE visible_at > ?2) FROM (
                      SELECT visible_at FROM messages WHERE queue = ?1 AND first UNION ALL
@@ -60,13 +61,15 @@ impl Queue {
             visibility: self.visibility,
             retention: Duration::MAX,
             limits: LIMITS,
-            redrive: self.dead_letters.map(|(_, target)| RedrivePolicy { target, max_receives: self.max_receives }),
+            wait: Wait::Hide,
+            max_receives: self.dead_letters.is_some().then_some(self.max_receives),
+            dead_letters: self.dead_letters.map(|(_, target)| target),
             depth: Depth { visible: (all - hidden) as u64, hidden: hidden as u64 },
         })
     }
 }
 
-fn names(db: &Connection) -> Result<Vec<String>> {
+fn names(db: &Connection) -> Sql<Vec<String>> {
     Ok(db.prepare("SELECT name FROM queues ORDER BY id")?.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
 }
 
@@ -85,10 +88,10 @@ impl Embedded {
         self.write(|db, _| {
             match Queue::find(db, name) {
                 Ok(queue) if options.fifo && !queue.fifo => {
-                    return Err(Error::Invalid(format!("{name} was created as a standard queue; use a new file for FIFO")));
+                    return Err(Error::Invalid(format!("{name} was created as a standard queue; use a new file for FIFO")).into());
                 }
                 Ok(_) => {}
-                Err(Error::NotFound(_)) => {
+                Err(Fault(Error::NotFound(_))) => {
                     let insert = "INSERT INTO queues (name, fifo, visibility, max_receives) VALUES (?, ?, 30000, 10)";
                     db.execute(insert, params![name, options.fifo])?;
                     db.execute(insert, params![format!("{name}-dlq"), options.fifo])?;

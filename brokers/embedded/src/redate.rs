@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use backstop_engine::Timestamp;
 use rusqlite::Connection;
 
-use super::queues::Queue;
-use super::{Embedded, to_sql};
-use crate::Result;
+use crate::fault::Sql;
+use crate::queues::Queue;
+use crate::{Embedded, to_sql};
+use backstop_driver::Result;
 
 /// The search reads every hidden message, so an idle consumer does not make it at each poll.
 const SEARCH_INTERVAL: Duration = Duration::from_secs(5);
@@ -15,7 +16,7 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(5);
 impl Embedded {
     /// Treats messages that are dated in the future as sent now. They would otherwise stay hidden
     /// until the clock caught up with them.
-    pub(super) fn redate_future_messages(&self, queue: &str) -> Result<()> {
+    pub(crate) fn redate_future_messages(&self, queue: &str) -> Result<()> {
         {
             let mut searched_at = self.0.searched_for_future_at.lock();
             if searched_at.get(queue).is_some_and(|at| at.elapsed() < SEARCH_INTERVAL) {
@@ -28,7 +29,7 @@ impl Embedded {
 }
 
 /// One that has been received is left alone, since it may be running under a lease.
-fn redate(db: &Connection, queue: i64, now: Timestamp) -> Result<()> {
+fn redate(db: &Connection, queue: i64, now: Timestamp) -> Sql<()> {
     let values = [queue, to_sql(now)];
     let any = "SELECT 1 FROM messages JOIN contents USING (seq)
                WHERE queue = ?1 AND first AND visible_at > ?2 AND receives = 0 AND sent_at > ?2";

@@ -4,30 +4,31 @@ use async_trait::async_trait;
 use backstop_engine::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Embedded, from_sql, to_sql};
-use crate::{Entry, Result, Store};
+use crate::fault::Sql;
+use crate::{Embedded, from_sql, to_sql};
+use backstop_driver::{Entry, Result, Store};
 
-pub(super) fn get(db: &Connection, key: &str) -> Result<Option<String>> {
+pub(crate) fn get(db: &Connection, key: &str) -> Sql<Option<String>> {
     Ok(db.prepare_cached("SELECT value FROM state WHERE key = ?")?.query_row([key], |row| row.get(0)).optional()?)
 }
 
-pub(super) fn put(db: &Connection, key: &str, value: &str, expires: Option<Timestamp>) -> Result<()> {
+pub(crate) fn put(db: &Connection, key: &str, value: &str, expires: Option<Timestamp>) -> Sql<()> {
     db.prepare_cached("REPLACE INTO state VALUES (?, ?, ?)")?.execute(params![key, value, expires.map(to_sql)])?;
     Ok(())
 }
 
-fn remove(db: &Connection, key: &str) -> Result<()> {
+fn remove(db: &Connection, key: &str) -> Sql<()> {
     db.prepare_cached("DELETE FROM state WHERE key = ?")?.execute([key])?;
     Ok(())
 }
 
-pub(super) fn put_new(
+pub(crate) fn put_new(
     db: &Connection,
     key: &str,
     value: &str,
     expires: Timestamp,
     now: Timestamp,
-) -> Result<Option<Entry>> {
+) -> Sql<Option<Entry>> {
     db.prepare_cached("DELETE FROM state WHERE expires <= ?")?.execute([to_sql(now)])?;
     let mut query = db.prepare_cached("SELECT value, expires FROM state WHERE key = ?")?;
     let read = |row: &rusqlite::Row<'_>| {

@@ -1,7 +1,6 @@
 //! Amazon SQS as a [`Broker`].
 
-mod convert;
-
+use backstop_aws::aws_error;
 use std::collections::HashMap;
 
 use async_trait::async_trait;
@@ -14,9 +13,10 @@ use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-pub use self::convert::SystemAttributes;
-use self::convert::{entries, numbered, seconds};
-use crate::{Aws, Broker, Clock, Entries, Error, Hide, Receive, Result};
+use crate::LIMITS;
+use crate::convert::{self, entries, numbered, seconds};
+use backstop_aws::Aws;
+use backstop_driver::{Broker, Clock, Entries, Error, Hide, Receive, Result, Sink, Source};
 
 /// Amazon SQS. A queue is named by its ARN, its URL or its name.
 #[derive(Debug)]
@@ -73,52 +73,52 @@ async fn look_up_url(client: &Client, queue: &str) -> Result<String> {
         }
         _ => client.get_queue_url().queue_name(queue),
     };
-    let found = request.send().await.map_err(|error| Error::from_aws("sqs:GetQueueUrl", queue, &error))?;
+    let found = request.send().await.map_err(|error| aws_error("sqs:GetQueueUrl", queue, &error))?;
     found.queue_url.ok_or_else(|| Error::Unavailable(format!("sqs:GetQueueUrl gave no URL for {queue}")))
 }
 
 #[async_trait]
-impl Broker for Sqs {
+impl Sink for Sqs {
     fn limits(&self) -> Limits {
-        Limits::SQS
+        LIMITS
     }
 
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
         let (client, url) = self.locate(queue).await?;
         let answer = client.get_queue_attributes().queue_url(url).attribute_names(QueueAttributeName::All).send().await;
-        let answer = answer.map_err(|error| Error::from_aws("sqs:GetQueueAttributes", queue, &error))?;
+        let answer = answer.map_err(|error| aws_error("sqs:GetQueueAttributes", queue, &error))?;
         convert::queue_info(queue, &answer.attributes.unwrap_or_default())
     }
 
-    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        const ACTION: &str = "sqs:SendMessage";
+        if !messages.iter().all(|message| message.content.is_plain()) {
+            return Err(Error::Invalid(format!(
+                "{queue} carries only text, with no key, nulls or repeated attributes"
+            )));
+        }
         let (client, url) = self.locate(queue).await?;
-        // Without a page size SQS gives no next token.
-        let pages = client.list_dead_letter_source_queues().queue_url(url).into_paginator().page_size(1000);
-        let urls = pages.items().send().try_collect().await;
-        urls.map_err(|error| Error::from_aws("sqs:ListDeadLetterSourceQueues", queue, &error))
+        let request = client.send_message_batch().queue_url(url).set_entries(numbered(messages, convert::send_entry)?);
+        let answer = request.send().await.map_err(|error| aws_error(ACTION, queue, &error))?;
+        Ok(entries(ACTION, queue, messages.len(), answer.successful().iter().map(|entry| entry.id()), answer.failed()))
     }
+}
 
+#[async_trait]
+impl Source for Sqs {
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
         let (client, url) = self.locate(queue).await?;
         let request = client
             .receive_message()
             .queue_url(url)
-            .max_number_of_messages(how.max.min(Limits::SQS.batch_entries) as i32)
+            .max_number_of_messages(how.max.min(LIMITS.batch_entries) as i32)
             .wait_time_seconds(seconds(how.wait))
             .visibility_timeout(seconds(how.visibility))
             .message_attribute_names("All")
             .message_system_attribute_names(MessageSystemAttributeName::All);
-        let answer = request.send().await.map_err(|error| Error::from_aws("sqs:ReceiveMessage", queue, &error))?;
+        let answer = request.send().await.map_err(|error| aws_error("sqs:ReceiveMessage", queue, &error))?;
         let now: Timestamp = Clock::default().now();
         Ok(answer.messages.into_iter().flatten().map(|message| convert::delivery(message, now)).collect())
-    }
-
-    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
-        const ACTION: &str = "sqs:SendMessage";
-        let (client, url) = self.locate(queue).await?;
-        let request = client.send_message_batch().queue_url(url).set_entries(numbered(messages, convert::send_entry)?);
-        let answer = request.send().await.map_err(|error| Error::from_aws(ACTION, queue, &error))?;
-        Ok(entries(ACTION, queue, messages.len(), answer.successful().iter().map(|entry| entry.id()), answer.failed()))
     }
 
     async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
@@ -129,7 +129,7 @@ impl Broker for Sqs {
             entry.visibility_timeout(seconds(change.duration)).build()
         })?;
         let answer = client.change_message_visibility_batch().queue_url(url).set_entries(parts).send().await;
-        let answer = answer.map_err(|error| Error::from_aws(ACTION, queue, &error))?;
+        let answer = answer.map_err(|error| aws_error(ACTION, queue, &error))?;
         Ok(entries(ACTION, queue, changes.len(), answer.successful().iter().map(|entry| entry.id()), answer.failed()))
     }
 
@@ -140,7 +140,18 @@ impl Broker for Sqs {
             DeleteMessageBatchRequestEntry::builder().id(id).receipt_handle(receipt).build()
         })?;
         let answer = client.delete_message_batch().queue_url(url).set_entries(parts).send().await;
-        let answer = answer.map_err(|error| Error::from_aws(ACTION, queue, &error))?;
+        let answer = answer.map_err(|error| aws_error(ACTION, queue, &error))?;
         Ok(entries(ACTION, queue, receipts.len(), answer.successful().iter().map(|entry| entry.id()), answer.failed()))
+    }
+}
+
+#[async_trait]
+impl Broker for Sqs {
+    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
+        let (client, url) = self.locate(queue).await?;
+        // Without a page size SQS gives no next token.
+        let pages = client.list_dead_letter_source_queues().queue_url(url).into_paginator().page_size(1000);
+        let urls = pages.items().send().try_collect().await;
+        urls.map_err(|error| aws_error("sqs:ListDeadLetterSourceQueues", queue, &error))
     }
 }

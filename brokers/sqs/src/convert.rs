@@ -10,13 +10,14 @@ use aws_sdk_sqs::types::{
     MessageSystemAttributeNameForSends, MessageSystemAttributeValue, QueueAttributeName, SendMessageBatchRequestEntry,
 };
 use backstop_engine::{
-    Attribute, AttributeValue, Attributes, Content, Delivery, Depth, Limits, Outgoing, QueueInfo, RedrivePolicy,
-    Timestamp,
+    Attribute, AttributeValue, Attributes, Content, Delivery, Depth, Limits, Outgoing, QueueInfo, Timestamp, Wait,
 };
 use serde::Deserialize;
 
-use crate::aws::Refusal;
-use crate::{Entries, Error, Result};
+use backstop_aws::Refusal;
+
+use crate::{LIMITS, RedrivePolicy};
+use backstop_driver::{Entries, Error, Result};
 
 /// What SQS says about a message, both to `ReceiveMessage` and in a Lambda event.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -54,7 +55,7 @@ impl SystemAttributes<'_> {
         Delivery {
             id,
             receipt,
-            content: Content { body, attributes, group: self.message_group_id, trace: self.trace },
+            content: Content { attributes, group: self.message_group_id, trace: self.trace, ..Content::new(body) },
             sent_at: time(self.sent_timestamp),
             first_received_at: time(self.approximate_first_receive_timestamp),
             receive_count: self.approximate_receive_count.0.parse().unwrap_or(1),
@@ -62,12 +63,12 @@ impl SystemAttributes<'_> {
             sequence: self.sequence_number,
             moved_from: self.dead_letter_queue_source_arn,
             sender: self.sender_id,
-            body_md5: None,
+            ..Delivery::default()
         }
     }
 }
 
-pub(super) fn delivery(message: Message, now: Timestamp) -> Delivery {
+pub(crate) fn delivery(message: Message, now: Timestamp) -> Delivery {
     use MessageSystemAttributeName as Name;
     let mut system = message.attributes.unwrap_or_default();
     let mut take = |name| system.remove(&name);
@@ -98,11 +99,11 @@ pub(super) fn delivery(message: Message, now: Timestamp) -> Delivery {
     Delivery { body_md5: message.md5_of_body, ..delivery }
 }
 
-pub(super) fn send_entry(id: String, message: &Outgoing) -> Result<SendMessageBatchRequestEntry, BuildError> {
-    let Content { body, attributes, group, trace } = &message.content;
+pub(crate) fn send_entry(id: String, message: &Outgoing) -> Result<SendMessageBatchRequestEntry, BuildError> {
+    let Content { body, attributes, group, trace, .. } = &message.content;
     let mut entry = SendMessageBatchRequestEntry::builder()
         .id(id)
-        .message_body(body)
+        .message_body(body.lossy())
         .set_message_group_id(group.clone())
         .set_message_deduplication_id(message.deduplication_id.clone())
         .set_delay_seconds(Some(seconds(message.delay)).filter(|delay| *delay > 0));
@@ -111,6 +112,7 @@ pub(super) fn send_entry(id: String, message: &Outgoing) -> Result<SendMessageBa
         let value = match &attribute.value {
             AttributeValue::Text(text) => value.string_value(text),
             AttributeValue::Binary(bytes) => value.binary_value(bytes.clone().into()),
+            AttributeValue::Null => value,
         };
         entry = entry.message_attributes(name, value.build()?);
     }
@@ -122,7 +124,7 @@ pub(super) fn send_entry(id: String, message: &Outgoing) -> Result<SendMessageBa
 }
 
 /// A request's entries, each with its place as its id.
-pub(super) fn numbered<T, E>(
+pub(crate) fn numbered<T, E>(
     items: &[&T],
     entry: impl Fn(String, &T) -> Result<E, BuildError>,
 ) -> Result<Option<Vec<E>>> {
@@ -131,7 +133,7 @@ pub(super) fn numbered<T, E>(
 }
 
 /// An entry succeeded only if the answer lists it as successful and not as failed.
-pub(super) fn entries<'a>(
+pub(crate) fn entries<'a>(
     action: &str,
     queue: &str,
     count: usize,
@@ -151,7 +153,7 @@ pub(super) fn entries<'a>(
     (0..count).map(|place| entry(place.to_string())).collect()
 }
 
-pub(super) fn queue_info(queue: &str, attributes: &HashMap<QueueAttributeName, String>) -> Result<QueueInfo> {
+pub(crate) fn queue_info(queue: &str, attributes: &HashMap<QueueAttributeName, String>) -> Result<QueueInfo> {
     use QueueAttributeName as Name;
     let number = |name, default: u64| attributes.get(&name).and_then(|text| text.parse().ok()).unwrap_or(default);
     let id = attributes.get(&Name::QueueArn).map_or(queue, String::as_str);
@@ -159,13 +161,16 @@ pub(super) fn queue_info(queue: &str, attributes: &HashMap<QueueAttributeName, S
         redrive_policy(json)
             .ok_or_else(|| Error::Invalid(format!("the redrive policy of {queue} cannot be read: {json}")))
     });
+    let redrive = redrive.transpose()?;
     Ok(QueueInfo {
         id: id.to_owned(),
         fifo: id.ends_with(".fifo"),
         visibility: Duration::from_secs(number(Name::VisibilityTimeout, 30)),
         retention: Duration::from_secs(number(Name::MessageRetentionPeriod, 4 * 86_400)),
-        limits: Limits { message_bytes: number(Name::MaximumMessageSize, 1 << 20) as usize, ..Limits::SQS },
-        redrive: redrive.transpose()?,
+        limits: Limits { message_bytes: number(Name::MaximumMessageSize, 1 << 20) as usize, ..LIMITS },
+        wait: Wait::Hide,
+        max_receives: redrive.as_ref().map(|policy| policy.max_receives),
+        dead_letters: redrive.map(|policy| policy.target),
         depth: Depth {
             visible: number(Name::ApproximateNumberOfMessages, 0),
             hidden: number(Name::ApproximateNumberOfMessagesNotVisible, 0)
@@ -184,7 +189,7 @@ fn redrive_policy(json: &str) -> Option<RedrivePolicy> {
     Some(RedrivePolicy { target: policy["deadLetterTargetArn"].as_str()?.to_owned(), max_receives })
 }
 
-pub(super) fn seconds(span: Duration) -> i32 {
+pub(crate) fn seconds(span: Duration) -> i32 {
     i32::try_from(span.as_secs()).unwrap_or(i32::MAX)
 }
 

@@ -3,10 +3,12 @@
 use aws_sdk_lambda::config::retry::RetryConfig;
 use aws_sdk_lambda::types::{EventSourceMappingConfiguration, FunctionResponseType};
 use aws_sdk_lambda::{Client, Config};
+use backstop_aws::aws_error;
 use backstop_engine::Timestamp;
 use tokio::sync::OnceCell;
 
-use crate::{Aws, Error, Result};
+use backstop_aws::Aws;
+use backstop_driver::Result;
 
 /// The link by which Lambda polls a queue for a function.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,9 +73,8 @@ impl Mappings {
         let request = self.client().await.list_event_source_mappings();
         let request = request.set_function_name(function.map(Into::into)).set_event_source_arn(queue.map(Into::into));
         let found = request.into_paginator().items().send().try_collect().await;
-        let found = found.map_err(|error| {
-            Error::from_aws("lambda:ListEventSourceMappings", queue.or(function).unwrap_or("*"), &error)
-        })?;
+        let found = found
+            .map_err(|error| aws_error("lambda:ListEventSourceMappings", queue.or(function).unwrap_or("*"), &error))?;
         Ok(found.into_iter().map(Mapping::from).collect())
     }
 
@@ -82,12 +83,12 @@ impl Mappings {
         let request = self.client().await.list_event_source_mappings().function_name(function).event_source_arn(queue);
         let once = Config::builder().retry_config(RetryConfig::disabled());
         let found = request.customize().config_override(once).send().await;
-        let found = found.map_err(|error| Error::from_aws("lambda:ListEventSourceMappings", queue, &error))?;
+        let found = found.map_err(|error| aws_error("lambda:ListEventSourceMappings", queue, &error))?;
         Ok(found.event_source_mappings.into_iter().flatten().map(Mapping::from).collect())
     }
 
     pub(crate) async fn set_enabled(&self, uuid: &str, enabled: bool) -> Result<()> {
         let answer = self.client().await.update_event_source_mapping().uuid(uuid).enabled(enabled).send().await;
-        answer.map(drop).map_err(|error| Error::from_aws("lambda:UpdateEventSourceMapping", uuid, &error))
+        answer.map(drop).map_err(|error| aws_error("lambda:UpdateEventSourceMapping", uuid, &error))
     }
 }

@@ -1,5 +1,6 @@
 //! What every command that changes a dead-letter queue does: preview, confirm, run and report.
 
+use backstop_queue::Queue;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
@@ -16,7 +17,6 @@ use super::listing::Listing;
 use super::queue::{QueueArgs, stop_on_signal};
 use crate::Globals;
 use crate::output::{Status, progress};
-use crate::target::Target;
 
 #[derive(clap::Args)]
 pub(super) struct JournalArgs {
@@ -50,7 +50,7 @@ pub(super) struct ChangeArgs {
 pub(super) struct Change<'a> {
     /// The QUEUE argument.
     name: &'a str,
-    target: &'a Target,
+    target: &'a Queue,
     queue: DeadLetters,
     plan: Plan,
     stop: CancellationToken,
@@ -73,7 +73,7 @@ impl Previewed<'_> {
 }
 
 impl<'a> Change<'a> {
-    pub(super) async fn open(named: &'a QueueArgs, target: &'a Target, plan: Plan) -> Result<Self> {
+    pub(super) async fn open(named: &'a QueueArgs, target: &'a Queue, plan: Plan) -> Result<Self> {
         let stop = stop_on_signal()?;
         Ok(Self { name: &named.queue, target, queue: named.within(target, &stop).await?, plan, stop })
     }

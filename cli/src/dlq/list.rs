@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
-use backstop_dlq::{Cause, Coverage, Filter, Letter};
+use backstop_dlq::{Coverage, Filter, JudgedCause, Letter};
 use backstop_engine::{Class, Reason, Timestamp};
 use serde::Serialize;
 
@@ -60,7 +60,7 @@ impl<'a> Row<'a> {
             arrived_at: letter.arrived_at(),
             source: letter.source(),
             group: letter.content().group.as_deref(),
-            cause: Cause::of(letter).id(),
+            cause: JudgedCause::of(letter).id(),
             class: letter.class(),
             rule: letter.rule(),
             reason: letter.reason(),

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use backstop_dlq::{CancellationToken, Coverage, DeadLetters, Gap, OpenOptions, Service};
+use backstop_queue::Queue;
 
 use crate::Globals;
 use crate::output::{Status, stop_signal};
-use crate::target::Target;
 
 #[derive(clap::Args)]
 pub(crate) struct QueueArgs {
@@ -24,11 +24,11 @@ impl QueueArgs {
         self.within(&self.target(globals).await?, &stop_on_signal()?).await
     }
 
-    pub(super) async fn target(&self, globals: &Globals) -> Result<Target> {
-        Target::open(&self.queue, &globals.aws).await
+    pub(super) async fn target(&self, globals: &Globals) -> Result<Queue> {
+        Ok(Queue::open(&self.queue, &globals.aws).await?)
     }
 
-    pub(super) async fn within(&self, target: &Target, stop: &CancellationToken) -> Result<DeadLetters> {
+    pub(super) async fn within(&self, target: &Queue, stop: &CancellationToken) -> Result<DeadLetters> {
         let options = OpenOptions { is_dlq: self.is_dlq, spend_receives: self.spend_receives };
         Ok(DeadLetters::open_with(service(target), &target.info.id, options).await?.cancelled_by(stop))
     }
@@ -39,7 +39,7 @@ pub(crate) async fn open(queue: &str, globals: &Globals) -> Result<DeadLetters> 
     QueueArgs { queue: queue.into(), spend_receives: false, is_dlq: false }.open(globals).await
 }
 
-pub(super) fn service(target: &Target) -> Service {
+pub(super) fn service(target: &Queue) -> Service {
     Service::new(target.broker.clone(), target.clock())
 }
 

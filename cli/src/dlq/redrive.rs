@@ -1,5 +1,6 @@
 //! `backstop dlq redrive`.
 
+use backstop_queue::Queue;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,7 +15,6 @@ use super::queue::{QueueArgs, service};
 use crate::Globals;
 use crate::output::Status;
 use crate::policy::source;
-use crate::target::Target;
 
 /// Send dead letters back to their queues
 ///
@@ -90,7 +90,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let aws = target.regional(&globals.aws).await;
     let to = match &args.to {
         Some(name) => {
-            let to = Target::open(name, &aws).await?;
+            let to = Queue::open(name, &aws).await?;
             Some(Destination::open(service(&to), &to.info.id).await?)
         }
         None => None,

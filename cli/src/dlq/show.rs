@@ -75,6 +75,7 @@ impl fmt::Display for Shown {
         }
         for (name, attribute) in &content.attributes {
             let value = match &attribute.value {
+                AttributeValue::Null => "null".into(),
                 AttributeValue::Text(text) => text.clone(),
                 AttributeValue::Binary(bytes) => format!("0x{}", hex::encode(bytes)),
             };

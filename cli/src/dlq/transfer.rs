@@ -1,5 +1,6 @@
 //! `backstop dlq export` and `import`.
 
+use backstop_queue::Queue;
 use std::fmt;
 use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
@@ -15,7 +16,7 @@ use super::filter::FilterArgs;
 use super::queue::{QueueArgs, status_of, stop_on_signal};
 use crate::Globals;
 use crate::output::{Status, count, json, progress};
-use crate::target::{EmbeddedArgs, Target};
+use crate::target::EmbeddedArgs;
 
 /// Save dead letters, whole, as JSON Lines
 ///
@@ -121,7 +122,7 @@ impl fmt::Display for Done {
 pub(crate) async fn import(args: ImportArgs, globals: &Globals) -> Result<Status> {
     // A mistyped name should not leave a new queue behind.
     ExportReader::open(&args.file)?;
-    let target = Target::open_or_create(&args.queue.queue, &args.embedded, &globals.aws).await?;
+    let target = Queue::open_or_create(&args.queue.queue, args.embedded.options(), &globals.aws).await?;
     let queue = args.queue.within(&target, &stop_on_signal()?).await?;
     let bar = progress(Some(0)).with_message("importing");
     let imported = queue.import(&args.file, |sent, total| {

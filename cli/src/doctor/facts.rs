@@ -1,18 +1,21 @@
 //! Reads what the checks need. None stands for what could not be read, or does not apply.
 
+use backstop_aws::aws_error;
+use backstop_queue::Queue;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use aws_sdk_cloudwatch::types::{Dimension, MetricAlarm};
 use aws_sdk_lambda::types::EventSourceMappingConfiguration;
+use backstop_aws::Aws;
 use backstop_dlq::queue_name;
+use backstop_driver::{Broker, Error, Sink};
 use backstop_engine::QueueInfo;
-use backstop_queue::{Aws, Broker, Error, Mapping, Mappings, Sqs};
+use backstop_sqs::{Mapping, Mappings, Sqs};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::Diagnosis;
 use super::function::Function;
-use crate::target::Target;
 
 /// Most queues to read one by one, where SQS will not list a dead-letter queue's sources.
 const MOST_QUEUES: i32 = 200;
@@ -60,9 +63,9 @@ pub(super) struct Alarm {
 }
 
 impl Facts {
-    pub(super) async fn gather(given: &str, target: &Target, aws: &Aws, diagnosis: &mut Diagnosis) -> Result<Self> {
+    pub(super) async fn gather(given: &str, target: &Queue, aws: &Aws, diagnosis: &mut Diagnosis) -> Result<Self> {
         let queue = target.info.clone();
-        if queue.redrive.is_none()
+        if queue.dead_letters.is_none()
             && let Ok([source, ..]) = target.broker.sources(&queue.id).await.as_deref()
         {
             bail!("{} is the dead-letter queue of {}; name that queue", queue_name(&queue.id), queue_name(source));
@@ -70,10 +73,10 @@ impl Facts {
         let mut described = target.dead_letter_queue().await;
         let mut dead_letters_url = None;
         // SQS can answer a denied GetQueueUrl as if the queue did not exist, so its URL gets the last word.
-        if let (Some(Err(Error::NotFound(_) | Error::Denied(_))), Some(policy), None) =
-            (&described, &queue.redrive, &target.embedded)
+        if let (Some(Err(Error::NotFound(_) | Error::Denied(_))), Some(id), None) =
+            (&described, &queue.dead_letters, &target.embedded)
         {
-            let url = url_beside(given, queue_name(&policy.target), aws).await?;
+            let url = url_beside(given, queue_name(id), aws).await?;
             described = Some(target.broker.describe(&url).await);
             dead_letters_url = Some(url);
         }
@@ -115,7 +118,7 @@ async fn sources(aws: &Aws, dead_letters: &str, arn: &str) -> Result<Vec<String>
     let Some(listed) = listed.ok().filter(|listed| listed.next_token.is_none()) else { return Err(refusal) };
     let queues = stream::iter(listed.queue_urls()).map(|url| sqs.describe(url)).buffered(16);
     let queues: Vec<_> = queues.try_collect().await.map_err(|_| refusal)?;
-    let uses_it = |queue: &QueueInfo| queue.redrive.as_ref().is_some_and(|policy| policy.target == arn);
+    let uses_it = |queue: &QueueInfo| queue.dead_letters.as_deref() == Some(arn);
     Ok(queues.into_iter().filter(uses_it).map(|queue| queue.id).collect())
 }
 
@@ -124,7 +127,7 @@ async fn consumers(aws: &Aws, queue: &str, diagnosis: &mut Diagnosis) -> Option<
     let lambda = mappings.client().await;
     let listed = lambda.list_event_source_mappings().event_source_arn(queue).into_paginator().items().send();
     let listed = listed.try_collect().await;
-    let listed = listed.map_err(|error| Error::from_aws("lambda:ListEventSourceMappings", queue, &error));
+    let listed = listed.map_err(|error| aws_error("lambda:ListEventSourceMappings", queue, &error));
     let mut consumers = Vec::new();
     for mapping in diagnosis.read("the mappings and their functions", listed)? {
         consumers.push(consumer(lambda, mapping, diagnosis).await);
@@ -152,7 +155,7 @@ async fn consumer(
     let (arn, name) = (consumer.mapping.function.clone(), consumer.name().to_owned());
 
     let answer = lambda.get_function_configuration().function_name(&arn).send().await;
-    let answer = answer.map_err(|error| Error::from_aws("lambda:GetFunctionConfiguration", &name, &error));
+    let answer = answer.map_err(|error| aws_error("lambda:GetFunctionConfiguration", &name, &error));
     if let Some(function) = diagnosis.read(format!("the timeout and settings of {name}"), answer) {
         consumer.timeout = function.timeout.map(seconds);
         consumer.function = diagnosis.read(format!("the settings of {name}"), Function::read(function));
@@ -160,7 +163,7 @@ async fn consumer(
 
     // Concurrency is reserved for the function, whichever version or alias is mapped.
     let answer = lambda.get_function_concurrency().function_name(consumer.unqualified_arn()).send().await;
-    let answer = answer.map_err(|error| Error::from_aws("lambda:GetFunctionConcurrency", &name, &error));
+    let answer = answer.map_err(|error| aws_error("lambda:GetFunctionConcurrency", &name, &error));
     let answer = diagnosis.read(format!("the reserved concurrency of {name}"), answer);
     consumer.reserved = answer.and_then(|answer| answer.reserved_concurrent_executions);
     consumer
@@ -172,7 +175,7 @@ async fn alarms(aws: &Aws) -> Result<Vec<Alarm>, Error> {
     let mut pages = cloudwatch.describe_alarms().max_records(100).into_paginator().send();
     let mut alarms = Vec::new();
     while let Some(page) = pages.next().await {
-        let page = page.map_err(|error| Error::from_aws("cloudwatch:DescribeAlarms", "*", &error))?;
+        let page = page.map_err(|error| aws_error("cloudwatch:DescribeAlarms", "*", &error))?;
         alarms.extend(page.metric_alarms().iter().flat_map(watched_by));
     }
     Ok(alarms)

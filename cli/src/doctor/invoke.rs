@@ -1,8 +1,10 @@
 //! Sends the check event, where it is sure to stop at Backstop, and reads the answer.
 
 use anyhow::{Context, Result, bail};
+use backstop_aws::Aws;
+use backstop_aws::aws_error;
 use backstop_lambda::adapter::{CheckReport, CheckedPart, Part, Reach};
-use backstop_queue::{Aws, Error, Mappings};
+use backstop_sqs::Mappings;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -50,7 +52,7 @@ async fn ask(queue: &str, consumer: &Consumer, function: &Function, vouched: boo
     let lambda = Mappings::new(aws.clone());
     let request = lambda.client().await.invoke().function_name(consumer.unqualified_arn()).set_qualifier(version);
     let reply = request.payload(event.to_string().into_bytes().into()).send().await;
-    let reply = reply.map_err(|error| Error::from_aws("lambda:InvokeFunction", consumer.name(), &error))?;
+    let reply = reply.map_err(|error| aws_error("lambda:InvokeFunction", consumer.name(), &error))?;
     let answer = serde_json::from_slice::<Answer>(reply.payload().map_or(&[], AsRef::as_ref)).ok();
     let answer = answer.filter(|answer| answer.check.is_some() || answer.error_type.is_some());
     let answer = answer.context("the reply is not Backstop's")?;

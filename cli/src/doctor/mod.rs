@@ -8,6 +8,7 @@ mod invoke;
 mod queue_checks;
 mod retries;
 
+use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::Result;
@@ -19,7 +20,7 @@ use serde::Serialize;
 use self::facts::Facts;
 use crate::Globals;
 use crate::output::{Status, count};
-use crate::target::{QUEUE_HELP, Target};
+use crate::target::QUEUE_HELP;
 
 /// Find the settings that lose or wrongly park messages
 ///
@@ -138,7 +139,7 @@ impl fmt::Display for Diagnosis {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let target = Target::open(&args.queue, &globals.aws).await?;
+    let target = Queue::open(&args.queue, &globals.aws).await?;
     let aws = target.regional(&globals.aws).await;
     let mut diagnosis = Diagnosis { queue: args.queue.clone(), ..Diagnosis::default() };
     let facts = Facts::gather(&args.queue, &target, &aws, &mut diagnosis).await?;

@@ -17,7 +17,7 @@ const FEWEST_RECEIVES: u32 = 5;
 
 pub(super) fn check(facts: &Facts, diagnosis: &mut Diagnosis) {
     let queue = &facts.queue;
-    match &queue.redrive {
+    match &queue.dead_letters {
         None => diagnosis.add(
             Problem,
             "no-dlq",
@@ -28,15 +28,15 @@ pub(super) fn check(facts: &Facts, diagnosis: &mut Diagnosis) {
             ),
             "Create a dead-letter queue with 14 days' retention, and name it in the queue's RedrivePolicy.",
         ),
-        Some(policy) if facts.dead_letters_missing => diagnosis.add(
+        Some(target) if facts.dead_letters_missing => diagnosis.add(
             Problem,
             "no-dlq",
-            format!("The dead-letter queue {} does not exist, so nothing can be parked.", queue_name(&policy.target)),
+            format!("The dead-letter queue {} does not exist, so nothing can be parked.", queue_name(target)),
             "Create it again, or name another in the queue's RedrivePolicy.",
         ),
         Some(_) => {}
     }
-    if let Some(receives @ ..FEWEST_RECEIVES) = queue.redrive.as_ref().map(|policy| policy.max_receives) {
+    if let Some(receives @ ..FEWEST_RECEIVES) = queue.max_receives {
         diagnosis.add(
             if receives == 1 || queue.fifo { Problem } else { Warning },
             "low-max-receive-count",
@@ -94,14 +94,14 @@ fn check_dead_letter_queue(facts: &Facts, dead_letters: &QueueInfo, diagnosis: &
             "Give each queue a dead-letter queue of its own.",
         );
     }
-    if let Some(onward) = &dead_letters.redrive {
+    if let (Some(onward), Some(max_receives)) = (&dead_letters.dead_letters, dead_letters.max_receives) {
         diagnosis.add(
             Warning,
             "dlq-has-redrive-policy",
             format!(
                 "The dead-letter queue has a redrive policy of its own, so {} looks at a message move it on to {}.",
-                onward.max_receives,
-                queue_name(&onward.target)
+                max_receives,
+                queue_name(onward)
             ),
             "Remove the dead-letter queue's RedrivePolicy.",
         );
@@ -121,8 +121,8 @@ fn check_dead_letter_queue(facts: &Facts, dead_letters: &QueueInfo, diagnosis: &
 
 fn check_alarms(queue: &QueueInfo, alarms: &[Alarm], diagnosis: &mut Diagnosis) {
     let age = ("no-age-alarm", &queue.id, "ApproximateAgeOfOldestMessage", "a stuck queue can run into its retention");
-    let depth = queue.redrive.as_ref().map(|policy| {
-        ("no-depth-alarm", &policy.target, "ApproximateNumberOfMessagesVisible", "dead letters can expire unseen")
+    let depth = queue.dead_letters.as_ref().map(|target| {
+        ("no-depth-alarm", target, "ApproximateNumberOfMessagesVisible", "dead letters can expire unseen")
     });
     for (check, watched, metric, effect) in depth.into_iter().chain([age]) {
         let name = queue_name(watched);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use backstop_aws::Aws;
 use backstop_engine::{Case, Content, Delivery, Failure, History, Message, QueueInfo, Settings, format_duration};
 use backstop_host::{LoadError, Location, Policy, Source, schedule};
-use backstop_queue::Aws;
 
 use super::Level::{Note, Warning};
 use super::facts::{Consumer, Facts};
@@ -56,7 +56,7 @@ async fn policy_of(consumer: Option<&Consumer>, aws: &Aws, diagnosis: &mut Diagn
             let opened = async { source::open(&parsed?, aws).await }.await;
             let optional = variables.switch("BACKSTOP_POLICY_OPTIONAL") == Ok(Some(true));
             let error = opened.as_ref().err().and_then(|error| error.downcast_ref());
-            if !(optional && matches!(error, Some(LoadError::Store(backstop_queue::Error::NotFound(_))))) {
+            if !(optional && matches!(error, Some(LoadError::Store(backstop_driver::Error::NotFound(_))))) {
                 return Ok(diagnosis.read("the function's policy", opened).map(|opened| opened.policy));
             }
         }
@@ -103,11 +103,10 @@ fn compare(queue: &QueueInfo, policy: &Policy, longest: &Longest, diagnosis: &mu
             "Raise the queue's MessageRetentionPeriod, or shorten the retries.",
         );
     }
-    let Some(receives) = queue.redrive.as_ref().map(|policy| policy.max_receives).filter(|most| most < attempts) else {
+    let Some(receives) = queue.max_receives.filter(|most| most < attempts) else {
         return;
     };
-    // A copy may spend its first receive on coming early.
-    let with_copies = receives + queue.limits.hops * receives.saturating_sub(1);
+    let with_copies = queue.waits_left(0, 0).unwrap_or(receives);
     let (level, effect) = match queue.fifo {
         true => (Warning, format!("A FIFO message cannot be copied, so it is parked after {receives}.")),
         false if with_copies < *attempts => {

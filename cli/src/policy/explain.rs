@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use backstop_engine::{Attribute, Case, Cause, Class, Failure, Stage, format_duration, parse_duration};
+use backstop_engine::{Attribute, Case, Class, Failure, InnerError, Stage, format_duration, parse_duration};
 use backstop_host::{MAX_FUEL, Outcome, Scenario, Step, millis, schedule};
 use serde::Serialize;
 
@@ -83,14 +83,14 @@ impl Args {
         scenario.failure = Failure {
             code: self.code,
             status: self.status,
-            causes: self.cause.into_iter().map(|message| Cause { message, ..Cause::default() }).collect(),
+            causes: self.cause.into_iter().map(|message| InnerError { message, ..InnerError::default() }).collect(),
             stage: self.stage.unwrap_or_default(),
             retry_after_ms: self.retry_after.map(millis),
             stated_class: self.stated_class,
             stack: self.stack.unwrap_or_default(),
             ..Failure::new(self.error_type.unwrap_or_default(), self.message.unwrap_or_default())
         };
-        scenario.content.body = self.body.unwrap_or(scenario.content.body);
+        scenario.content.body = self.body.map_or(scenario.content.body, Into::into);
         scenario
             .content
             .attributes

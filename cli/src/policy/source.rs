@@ -1,9 +1,9 @@
 //! The POLICY argument.
 
 use anyhow::{Context, Result};
+use backstop_aws::Aws;
 use backstop_engine::Vars;
 use backstop_host::{Loader, Location, Policy, STOCK_WASM, Settings, Source};
-use backstop_queue::Aws;
 
 pub(crate) use super::build::from_rules;
 use crate::output::progress;

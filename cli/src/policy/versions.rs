@@ -4,9 +4,10 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
+use backstop_aws::Aws;
+use backstop_driver::Clock;
 use backstop_engine::text::printable;
 use backstop_host::{Change, Current, Location, Origin, Release, Releases};
-use backstop_queue::{Aws, Clock};
 use serde::Serialize;
 
 use super::source::loader;

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use backstop_driver::Handler;
 use backstop_engine::{Class, Failure, Job, Timestamp};
-use backstop_queue::Handler;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use parking_lot::Mutex;

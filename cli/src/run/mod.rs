@@ -6,6 +6,7 @@ mod stderr;
 mod summary;
 mod watchdog;
 
+use backstop_queue::Queue;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,9 +14,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
+use backstop_driver::{Driver, Handler, Stop, Until, Worker};
 use backstop_engine::{Settings, Vars, parse_duration};
 use backstop_host::LivePolicy;
-use backstop_queue::{Driver, Handler, Stop, Until, Worker};
 use tempfile::NamedTempFile;
 use tracing::level_filters::LevelFilter;
 
@@ -26,7 +27,7 @@ use crate::input::Shape;
 use crate::output::{Status, progress, stop_signal};
 use crate::policy::source;
 use crate::send::send_file;
-use crate::target::{EmbeddedArgs, QUEUE_HELP, Target};
+use crate::target::{EmbeddedArgs, QUEUE_HELP};
 
 /// Run a command on each message of a queue, with retries and dead letters
 ///
@@ -118,9 +119,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let policy_version = policy.check().await.context("cannot use the policy")?;
     if args.input.is_none() && !args.follow {
         // Nothing could fill a new queue, so its name is a mistake.
-        Target::open(&args.queue, &globals.aws).await?;
+        Queue::open(&args.queue, &globals.aws).await?;
     }
-    let target = Target::open_or_create(&args.queue, &args.embedded, &globals.aws).await?;
+    let target = Queue::open_or_create(&args.queue, args.embedded.options(), &globals.aws).await?;
     if let Some(file) = &target.embedded {
         file.join_consumers(args.skip_waits)?;
     }
@@ -128,7 +129,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         (None, ..) if args.skip_waits => bail!("--skip-waits needs an embedded queue: SQS's clock cannot be moved"),
         (None, _, true) => Until::Empty,
         (None, ..) | (_, true, _) => Until::Stopped,
-        (Some(file), ..) => Until::Drained { file: file.clone(), skip_waits: args.skip_waits },
+        (Some(file), ..) => Until::Drained { timeline: Arc::new(file.clone()), skip_waits: args.skip_waits },
     };
     let mut driver = Driver::builder(target.broker.clone(), Arc::new(policy)).clock(target.clock());
     if settings.needs_store() {

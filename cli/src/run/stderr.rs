@@ -85,7 +85,7 @@ fn plain_text(status: ExitStatus, text: &str) -> Failure {
 
 #[cfg(test)]
 mod tests {
-    use backstop_engine::Cause;
+    use backstop_engine::InnerError;
 
     use super::*;
 
@@ -104,7 +104,7 @@ mod tests {
             Traceback (most recent call last):\n  File \"a.py\", line 3\nledger.Closed: for the night\n";
         let failure = read(1, stderr);
         assert_eq!(named(&failure), ("ledger.Closed", "for the night"));
-        assert_eq!(failure.causes, [Cause { error_type: "KeyError".into(), message: "'id'".into() }]);
+        assert_eq!(failure.causes, [InnerError { error_type: "KeyError".into(), message: "'id'".into() }]);
         assert!(failure.stack.contains("get(timeout=5)"));
     }
 

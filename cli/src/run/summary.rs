@@ -1,17 +1,17 @@
 //! What a run did, by class and rule.
 
+use backstop_queue::Queue;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backstop_driver::{Clock, Report, Stop};
 use backstop_engine::text::printable;
 use backstop_engine::{Class, Outcome, Timestamp, format_duration};
-use backstop_queue::{Clock, Report, Stop};
 use serde::{Serialize, Serializer};
 
 use crate::output::{Table, count, shell_word};
-use crate::target::Target;
 
 #[derive(Serialize)]
 pub(super) struct Summary {
@@ -134,13 +134,13 @@ impl Summary {
         format!("{} handled, {} parked, {} retries, {} holds", self.handled, self.parked, self.retries, self.holds)
     }
 
-    pub(super) async fn close(&mut self, target: &Target, stopped: Stop) {
+    pub(super) async fn close(&mut self, target: &Queue, stopped: Stop) {
         let elapsed = self.started.0.elapsed();
         self.elapsed_s = elapsed.as_secs_f64();
         self.skipped_s = self.clock.now().since(self.started.1).saturating_sub(elapsed).as_secs();
         self.gave_up = stopped == Stop::Outage;
         self.left_on_queue = target.broker.describe(&target.info.id).await.ok().map(|info| info.depth.total());
-        self.dead_letter_queue = target.info.redrive.as_ref().map(|redrive| redrive.target.clone());
+        self.dead_letter_queue = target.info.dead_letters.clone();
         self.dead_letters = target.dead_letter_queue().await.and_then(Result::ok).map(|info| info.depth.total());
     }
 }

@@ -7,8 +7,8 @@ use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use backstop_driver::private_files;
 use backstop_engine::Timestamp;
-use backstop_queue::private_files;
 use serde::Serialize;
 
 use self::entry::{Entry, Start, VERSION};

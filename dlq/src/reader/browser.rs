@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use backstop_driver::{DirectAccess, Entries, Lock, Page};
 use backstop_engine::Message;
-use backstop_queue::{DirectAccess, Entries, Lock, Page};
 use tokio::task::JoinHandle;
 
 use crate::{Coverage, DeadLetters, Error, Gap, Letter, Result};
@@ -13,7 +13,7 @@ pub(crate) struct Browser {
     queue: DeadLetters,
     direct: Arc<dyn DirectAccess>,
     cursor: u64,
-    coming: Option<JoinHandle<backstop_queue::Result<Page>>>,
+    coming: Option<JoinHandle<backstop_driver::Result<Page>>>,
     /// Those of the last page by message id, if this is for a run.
     receipts: Option<HashMap<String, String>>,
     lock: Option<Lock>,
@@ -33,7 +33,7 @@ impl Browser {
         Ok(())
     }
 
-    fn fetch(&self) -> JoinHandle<backstop_queue::Result<Page>> {
+    fn fetch(&self) -> JoinHandle<backstop_driver::Result<Page>> {
         let (direct, id, cursor) = (self.direct.clone(), self.queue.info.id.clone(), self.cursor);
         tokio::task::spawn_blocking(move || direct.page(&id, cursor))
     }

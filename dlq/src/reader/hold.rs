@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::{Error, Hide};
 use backstop_engine::Delivery;
-use backstop_queue::{Error, Hide};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;

@@ -4,7 +4,7 @@ mod browser;
 mod hold;
 mod receiver;
 
-use backstop_queue::Entries;
+use backstop_driver::Entries;
 
 use self::browser::Browser;
 pub(crate) use self::hold::lease_after;

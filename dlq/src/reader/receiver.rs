@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::{Entries, Error as QueueError, Receive, within};
 use backstop_engine::{Delivery, Message, Timestamp};
-use backstop_queue::{Entries, Error as QueueError, Receive, within};
 use futures_util::future::join_all;
 
 use super::hold::Hold;

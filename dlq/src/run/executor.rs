@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use backstop_driver::Error as QueueError;
 use backstop_engine::Timestamp;
-use backstop_queue::Error as QueueError;
 use futures_util::future::join_all;
 
 use super::groups::Groups;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_queue::{ParkedKeys, Store};
+use backstop_driver::{ParkedKeys, Store};
 use futures_util::future::try_join_all;
 use tokio::time::Instant;
 

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use backstop_driver::Error as QueueError;
 use backstop_engine::text::shorten;
 use backstop_engine::{Content, Context, Limits};
-use backstop_queue::Error as QueueError;
 
 use crate::{DeadLetters, Destination, Letter, Result};
 

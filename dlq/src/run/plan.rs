@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::Store;
 use backstop_host::Policy;
-use backstop_queue::Store;
 use serde::Serialize;
 
 use crate::{Coverage, DeadLetters, Destination, Ending, Error, Filter, Repair, Result, Tally, Terms};

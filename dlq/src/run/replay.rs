@@ -23,7 +23,7 @@ impl Replay {
         run: &str,
         now: Timestamp,
     ) -> Result<Self, String> {
-        let repaired = repaired.map(|body| Content { body, ..letter.content().clone() });
+        let repaired = repaired.map(|body| Content { body: body.into(), ..letter.content().clone() });
         let content = repaired.as_ref().unwrap_or(letter.content());
         to.check(content)?;
         let context = Context {

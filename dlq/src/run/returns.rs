@@ -59,7 +59,7 @@ impl Returns {
     async fn look(&mut self, queue: &DeadLetters, judge: &Judge<'_>, tally: &Tally, too_many: u64) -> Result<bool> {
         let mut followers = judge.groups.has_followers();
         let browsed = queue.service.broker.direct_access().is_some();
-        if browsed || queue.info.redrive.is_none() {
+        if browsed || queue.info.dead_letters.is_none() {
             // On SQS, those already met are hidden from this scan.
             self.found = if browsed { 0 } else { tally.stayed_for(Why::CameBack) };
             let scan = queue.scan(|letter| {

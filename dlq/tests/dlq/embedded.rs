@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use backstop_dlq::{DeadLetters, Journals, Plan, Why};
-use backstop_engine::{Content, Context, Failure, Limits, Outgoing};
-use backstop_queue::{Embedded, Error, QueueOptions};
+use backstop_driver::Error;
+use backstop_embedded::{Embedded, QueueOptions};
+use backstop_engine::{Content, Context, Failure, Outgoing};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
@@ -19,7 +20,7 @@ async fn backlog() -> (TempDir, Embedded, DeadLetters) {
         let content = Content { group: Some(id[..1].into()), ..Content::new(&id) };
         let error = Some(Failure::new(if id == "b600" { "KeyError" } else { "Ledger" }, ""));
         let context = Context { id, source: "orders".into(), error, ..Context::default() };
-        Ok::<_, Error>(Outgoing::from(context.attach_to(&content, &Limits::SQS).unwrap()))
+        Ok::<_, Error>(Outgoing::from(context.attach_to(&content, &backstop_sqs::LIMITS).unwrap()))
     };
     file.load("orders-dlq", None, ids(0..1200, &["a", "b"]).into_iter().map(letter)).unwrap();
     let queue = DeadLetters::open(file.clone(), "orders").await.unwrap();
@@ -38,7 +39,7 @@ fn bodies(file: &Embedded, queue: &str) -> Vec<String> {
             return bodies;
         }
         assert!(page.iter().all(|delivery| delivery.receive_count == 0));
-        bodies.extend(page.into_iter().map(|delivery| delivery.content.body));
+        bodies.extend(page.into_iter().map(|delivery| delivery.content.body.to_string()));
         cursor = next;
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_dlq::{Ending, Filter, Plan, Task, Why};
+use backstop_driver::{Error, ParkedKeys};
 use backstop_engine::Order;
-use backstop_queue::{Error, ParkedKeys};
 use backstop_sim::{Fault, Op};
 
 use crate::rig::{Rig, by_error, choosing, redrive};

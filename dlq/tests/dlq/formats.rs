@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use backstop_dlq::{DeadLetters, Disposition, Ending, Error, ExportReader, ExportWriter, Journals, Letter, Plan, Why};
+use backstop_embedded::Embedded;
 use backstop_engine::{Attribute, Content};
-use backstop_queue::Embedded;
 
 use crate::replaying::ten_attributes;
 use crate::rig::{Rig, by_error, policy};

@@ -1,11 +1,12 @@
 //! Scans and summaries.
 
+use backstop_sqs::RedrivePolicy;
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
 use backstop_dlq::{CancellationToken, Coverage, DeadLetters, Error, Filter, Gap, Moment, OpenOptions, Summary};
-use backstop_engine::{Class, Content, RedrivePolicy};
+use backstop_engine::{Class, Content};
 use backstop_sim::{Fault, Op};
 
 use crate::rig::Rig;

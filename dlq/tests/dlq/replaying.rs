@@ -42,7 +42,7 @@ async fn a_replay_carries_its_content_and_first_id_and_nothing_of_its_failure() 
     let rig = Rig::new("orders");
     let attributes = [("tenant".into(), Attribute::text("acme"))].into();
     let (group, trace) = (Some("acme".into()), Some("Root=1-5759e988-bd862e3fe1be46a994272793".into()));
-    let content = Content { body: " bad\r\n✓".into(), attributes, group, trace };
+    let content = Content { body: " bad\r\n✓".into(), attributes, group, trace, ..Content::default() };
     let id = rig.sqs.put(&rig.queue, content.clone()).unwrap();
     rig.consumer.fail(Some("bad"));
     rig.consumer.drain().await;
@@ -83,7 +83,8 @@ async fn a_full_message_keeps_its_first_id_where_the_consumer_goes_by_it() {
 #[tokio::test(start_paused = true)]
 async fn each_message_returns_to_its_own_source() {
     let rig = Rig::new("orders");
-    let refunds = rig.sqs.create(QueueSpec { redrive: rig.sqs.info(&rig.queue).redrive, ..QueueSpec::new("refunds") });
+    let refunds =
+        rig.sqs.create(QueueSpec { redrive: rig.sqs.spec(&rig.queue).unwrap().redrive, ..QueueSpec::new("refunds") });
     rig.produce(&["order"]);
     rig.exhaust_receives();
     rig.park_with(&Content::new("refund"), &Context { source: refunds.clone(), ..rig.context("KeyError") });

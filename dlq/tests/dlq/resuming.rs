@@ -5,7 +5,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use backstop_dlq::{CancellationToken, Disposition, Ending, Error, Plan};
-use backstop_queue::Error as QueueError;
+use backstop_driver::Error as QueueError;
 use backstop_sim::{Fault, Op};
 use tokio::time::timeout;
 

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_dlq::{DeadLetters, Filter, Journals, Plan, Redrive, RunReport, Service};
+use backstop_driver::{Allowance, Clock, Driver};
+use backstop_embedded::Embedded;
 use backstop_engine::{
-    Arrival, Class, Content, Context, Failure, Job, Limits, Message, Order, Outgoing, Reason, Settings, Timestamp,
+    Arrival, Class, Content, Context, Failure, Job, Message, Order, Outgoing, Reason, Settings, Timestamp,
 };
 use backstop_host::{Policy, STOCK_WASM, with_settings};
-use backstop_queue::{Allowance, Clock, Driver, Embedded};
 use backstop_sim::Sqs;
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -105,7 +106,7 @@ impl Rig {
     }
 
     pub(crate) fn park_with(&self, content: &Content, context: &Context) {
-        self.put(&self.dlq, context.attach_to(content, &Limits::SQS).unwrap());
+        self.put(&self.dlq, context.attach_to(content, &backstop_sqs::LIMITS).unwrap());
     }
 
     pub(crate) fn park(&self, body: &str, error: &str) {

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use backstop_engine::{Ending, Failure, Job, Ruling, Stage, Timestamp};
+use backstop_engine::{Ending, Failure, Job, PolicyAnswer, Stage, Timestamp};
 use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
 
@@ -105,10 +105,10 @@ impl Run {
         let limit = clock.now() + self.call_limit() / 2;
         for position in unjudged {
             if self.judge(position, limit).await.is_err() {
-                let ruling =
-                    Ruling { policy: "none".into(), verdict: Err("no time was left to ask the policy".into()) };
+                let answer =
+                    PolicyAnswer { policy: "none".into(), verdict: Err("no time was left to ask the policy".into()) };
                 self.with(|batch, tracker, now| {
-                    batch.rule(position, batch.case(position, tracker, now)?, ruling, tracker, now)
+                    batch.apply_verdict(position, batch.case(position, tracker, now)?, answer, tracker, now)
                 });
             }
         }
@@ -122,8 +122,8 @@ impl Run {
             return Err(TooLate);
         }
         let asking = async { self.classifier.lock().await.classify(&case).await };
-        let ruling = timeout(time_left, asking).await.map_err(|_| TooLate)?;
-        Ok(self.with(|batch, tracker, now| batch.rule(position, case, ruling, tracker, now)))
+        let answer = timeout(time_left, asking).await.map_err(|_| TooLate)?;
+        Ok(self.with(|batch, tracker, now| batch.apply_verdict(position, case, answer, tracker, now)))
     }
 }
 

@@ -100,13 +100,15 @@ fn store_key(message: &Message, key: &IdempotencyKey) -> Result<String, Box<Fail
     let field;
     let parts = match key {
         // Any producer can forge a first id. With the body beside it, that hides no other message.
-        IdempotencyKey::MessageId => [&*message.queue, "id", message.id(), message.body()],
+        IdempotencyKey::MessageId => {
+            [message.queue.as_bytes(), b"id", message.id().as_bytes(), message.content().body.as_bytes()]
+        }
         IdempotencyKey::Field(path) => {
             field = field_of(message.body(), path).ok_or_else(|| {
                 let text = format!("the body has no text or number at {path}, which is the idempotency key");
                 Failure::new("MissingIdempotencyKey", text).at(Stage::Decode)
             })?;
-            [&*message.queue, "field", path, &field]
+            [&*message.queue, "field", path, &field].map(str::as_bytes)
         }
     };
     let mut hash = Sha256::new();

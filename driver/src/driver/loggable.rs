@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use backstop_engine::redact::{Mask, strike_credentials};
-use backstop_engine::{Context, Failure, FailureCause, Judgement, Message};
+use backstop_engine::{Cause, Context, Failure, JudgedFailure, Message};
 
 pub(super) struct Loggable<'a> {
     message: &'a Message,
@@ -29,8 +29,8 @@ impl<'a> Loggable<'a> {
         Some(format!("{:04x}", hasher.finish() as u16))
     }
 
-    pub(super) fn cause(&self, failure: &Failure) -> FailureCause {
-        FailureCause::masked_by(failure, &self.mask)
+    pub(super) fn cause(&self, failure: &Failure) -> Cause {
+        Cause::masked_by(failure, &self.mask)
     }
 
     pub(super) fn failure(&self, failure: &Failure) -> Failure {
@@ -48,7 +48,7 @@ impl<'a> Loggable<'a> {
     }
 
     /// A context that was not sent. Some of its texts were carried over, and a producer can forge those.
-    pub(super) fn context(&self, context: &Context, judgement: Option<&Judgement>) -> Context {
+    pub(super) fn context(&self, context: &Context, judgement: Option<&JudgedFailure>) -> Context {
         let mut logged = context.clone();
         logged.id = self.id().to_owned();
         logged.error = context.error.as_ref().map(|error| self.failure(error));

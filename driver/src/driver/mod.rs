@@ -61,7 +61,8 @@ pub struct Report {
 /// ```
 /// # use std::sync::Arc;
 /// # use backstop_engine::*;
-/// # use backstop_queue::*;
+/// # use backstop_driver::*;
+/// # use backstop_embedded::Embedded;
 /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
 /// let policy = |_: &Case| Err("never asked: nothing fails".to_string());
 /// let driver = Driver::builder(Arc::new(Embedded::in_memory()?), Arc::new(policy)).build();

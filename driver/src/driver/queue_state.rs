@@ -88,9 +88,8 @@ impl QueueState {
         let info = within(limit.mul_f64(0.6), &self.id, parts.broker.describe(&self.id)).await?;
         let mut dead_letter_limits = info.limits;
         // Reading the dead-letter queue is a permission that sending to it does not need.
-        if let Some(redrive) = &info.redrive
-            && let Ok(target) =
-                within(limit.mul_f64(0.3), &redrive.target, parts.broker.describe(&redrive.target)).await
+        if let Some(name) = &info.dead_letters
+            && let Ok(target) = within(limit.mul_f64(0.3), name, parts.broker.describe(name)).await
         {
             dead_letter_limits = target.limits;
         }

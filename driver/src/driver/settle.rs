@@ -25,16 +25,11 @@ impl Run {
         let (hidden, hides): (Vec<usize>, Vec<Hide>) =
             hides.into_iter().map(|(position, receipt, duration)| (position, Hide { receipt, duration })).unzip();
 
-        let target = description
-            .source
-            .as_ref()
-            .ok()
-            .and_then(|info| info.redrive.as_ref())
-            .map_or("", |redrive| &redrive.target);
+        let target = description.source.as_ref().ok().and_then(|info| info.dead_letters.as_deref()).unwrap_or_default();
         let (broker, limit) = (&*self.parts.broker, self.call_limit());
         let (source, target) = (Bulk::new(broker, &self.queue.id, limit), Bulk::new(broker, target, limit));
         let (copied, parked, hide_results) =
-            tokio::join!(source.send(&copies.1), target.send(&dead_letters.1), source.hide(&hides));
+            tokio::join!(source.requeue(&copies.1), target.send(&dead_letters.1), source.hide(&hides));
 
         self.with(|batch, tracker, now| {
             for (position, result) in copies.0.into_iter().zip(copied).chain(dead_letters.0.into_iter().zip(parked)) {

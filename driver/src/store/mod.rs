@@ -1,12 +1,12 @@
 //! The state that idempotency and `park-key` share between instances.
 
-mod dynamo;
+mod memory;
 mod parked_keys;
 
 use async_trait::async_trait;
 use backstop_engine::Timestamp;
 
-pub use self::dynamo::DynamoStore;
+pub use self::memory::MemoryStore;
 pub use self::parked_keys::ParkedKeys;
 use crate::Result;
 
@@ -38,9 +38,9 @@ pub trait Store: Send + Sync {
     /// the value again before taking the change to be unmade.
     ///
     /// ```
-    /// # use backstop_queue::*;
+    /// # use backstop_driver::*;
     /// # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
-    /// let store = Embedded::in_memory()?;
+    /// let store = MemoryStore::default();
     /// assert!(store.compare_and_swap("count", None, Some("1"), None).await?);
     /// assert!(!store.compare_and_swap("count", None, Some("1"), None).await?);
     /// assert!(store.compare_and_swap("count", Some("1"), Some("2"), None).await?);

@@ -35,6 +35,7 @@ impl Worker {
         let mut shift = Shift::new(&self.driver, &self.queue, self.handler.clone(), &self.until);
         let end = shift.work(stop, &mut on_report).await;
         shift.wind_down(&mut on_report).await;
-        end
+        let closed = self.driver.broker().close().await;
+        end.and_then(|reason| closed.map(|()| reason))
     }
 }

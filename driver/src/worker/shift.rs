@@ -135,10 +135,10 @@ impl<'a> Shift<'a> {
             return Ok(Step::Pause(self.no_poll_before));
         }
         let now = driver.clock().now();
-        if let Until::Drained { file, .. } = until
+        if let Until::Drained { timeline, .. } = until
             && self.is_idle()
         {
-            match file.next_due(queue)? {
+            match timeline.next_due(queue)? {
                 None => return Ok(Step::End(Stop::Empty)),
                 Some(due) if due > now => return self.pause_until(due, IDLE_LOOK),
                 Some(_) => {}
@@ -173,8 +173,8 @@ impl<'a> Shift<'a> {
 
     /// Skips to `moment` in a trial. Otherwise pauses until then, or for `longest`.
     fn pause_until(&self, moment: Timestamp, longest: Duration) -> Result<Step> {
-        if let Until::Drained { file, skip_waits: true } = self.until {
-            file.skip_to(moment)?;
+        if let Until::Drained { timeline, skip_waits: true } = self.until {
+            timeline.skip_to(moment)?;
         }
         Ok(Step::pause_for(self.driver.clock().until(moment).min(longest)))
     }

@@ -1,6 +1,8 @@
 //! When and why a worker stops.
 
-use crate::Embedded;
+use std::sync::Arc;
+
+use crate::Timeline;
 
 /// When a worker stops by itself.
 #[derive(Clone)]
@@ -9,10 +11,10 @@ pub enum Until {
     Stopped,
     /// When a long poll finds nothing and the queue reports no messages.
     Empty,
-    /// When this embedded queue is empty.
+    /// When this local queue is empty.
     Drained {
-        /// The file that holds the queue.
-        file: Embedded,
+        /// Says when its messages are due.
+        timeline: Arc<dyn Timeline>,
         /// Whether to move its clock past each wait.
         skip_waits: bool,
     },

@@ -70,7 +70,7 @@ impl Batch {
         self.start(&positions, tracker, now)
     }
 
-    /// Starts the quick retries that [`rule`](Self::rule) asked for, unless the batch has closed meanwhile.
+    /// Starts the quick retries that [`apply_verdict`](Self::apply_verdict) asked for, unless the batch has closed meanwhile.
     pub fn retry_now(&mut self, positions: &[usize], tracker: &Tracker, now: Timestamp) -> Vec<Job> {
         let pausing = positions.iter().filter(|position| matches!(self.slots[**position].step, Step::Pausing));
         self.start(&pausing.copied().collect::<Vec<_>>(), tracker, now)
@@ -209,7 +209,9 @@ impl Batch {
             let hangs = slot.seen.overruns > 1 && healthy_fit_by(early) == Some(true);
             return if hangs { early } else { table.stop };
         }
-        let its_turn = last_receive || slot.receives().is_multiple_of(2);
+        let last_wait = slot.ordered
+            && tracker.queue().and_then(|queue| queue.waits_left(slot.message.delivery.receive_count, 0)) == Some(1);
+        let its_turn = last_receive || last_wait && slot.receives() > 1 || slot.receives().is_multiple_of(2);
         let needs_no_more = healthy_fit_by(table.cutoff).unwrap_or(slot.seen.overruns > 0);
         if its_turn && needs_no_more { table.cutoff } else { table.stop }
     }

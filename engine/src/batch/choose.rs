@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::{QueueInfo, Reason, Timestamp, wait};
+use crate::{QueueInfo, Reason, Timestamp, Wait, wait};
 
 /// The cap on hiding counts from the receive, and Lambda may sit on a batch before it invokes.
 const HIDE_SLACK: Duration = Duration::from_mins(10);
@@ -21,6 +21,8 @@ pub(super) struct Waiter {
     pub(super) no_copy: Option<Reason>,
     /// Whether the handler has yet to fail on it in this batch.
     pub(super) untried: bool,
+    /// Whether it waits for reasons of its own, and not for an outage or for time.
+    pub(super) is_retry: bool,
     /// Whether the handler could have it now instead.
     pub(super) can_run: bool,
     /// Whether a copy would tell other instances of a long outage.
@@ -42,7 +44,7 @@ pub(super) fn choose(waiter: &Waiter, queue: Option<&QueueInfo>, now: Timestamp)
     // With no word of the retention, no wait is known to be safe.
     let Some(queue) = queue else { return if waiter.can_run { Choice::RunNow } else { Choice::Leave } };
     let safe_for = wait::rounded_down(wait::last_safe_moment(queue, waiter.sent_at).since(now));
-    let can_park = queue.redrive.is_some();
+    let can_park = queue.dead_letters.is_some();
     let cannot_wait = |why| match (waiter.can_run, can_park) {
         (true, _) => Choice::RunNow,
         (false, true) => Choice::Park(why),
@@ -57,12 +59,19 @@ pub(super) fn choose(waiter: &Waiter, queue: Option<&QueueInfo>, now: Timestamp)
             _ => cannot_wait(Reason::Retention),
         };
     }
-    if queue.max_receives().is_some_and(|most| waiter.receive_count >= most) {
+    if queue.max_receives.is_some_and(|most| waiter.receive_count >= most) {
         return waiter.no_copy.map_or(Choice::Copy(delay), cannot_wait);
     }
-    if waiter.has_news && waiter.no_copy.is_none() {
+    let prefers_copy = match queue.wait {
+        Wait::Hide => waiter.has_news,
+        Wait::Requeue => waiter.is_retry,
+        Wait::InPlace => false,
+    };
+    if prefers_copy && waiter.no_copy.is_none() {
         return Choice::Copy(delay.min(safe_for));
     }
-    let longest = wait::rounded_down(queue.limits.hide.saturating_sub(HIDE_SLACK + now.since(waiter.received_at)));
+    let longest = wait::rounded_down(
+        queue.limits.hide.saturating_sub(HIDE_SLACK.min(queue.limits.hide / 10) + now.since(waiter.received_at)),
+    );
     waiter.delay.map_or(Choice::Leave, |delay| Choice::Hide(delay.min(safe_for).min(longest)))
 }

@@ -3,24 +3,36 @@
 use std::time::Duration;
 
 use super::Batch;
-use super::slot::{Slot, Want};
+use super::slot::{Intent, Slot};
 use crate::guard::Guard;
-use crate::{Class, HoldCause, Judgement, Timestamp, Tracker, wait};
+use crate::{Class, HoldCause, JudgedFailure, Timestamp, Tracker, wait};
 
 impl Batch {
     /// None leaves the wait to the queue's visibility timeout.
-    pub(super) fn delay(&mut self, position: usize, want: Want, tracker: &Tracker, now: Timestamp) -> Option<Duration> {
+    pub(super) fn delay(
+        &mut self,
+        position: usize,
+        intent: Intent,
+        tracker: &Tracker,
+        now: Timestamp,
+    ) -> Option<Duration> {
         let (slot, settings, queue) = (&self.slots[position], &*self.settings, tracker.queue()?);
         let waits_left = queue.waits_left(slot.message.delivery.receive_count, slot.hops());
         let age = now.since(slot.first_received_at());
         let hold = || wait::hold(age, waits_left, queue, settings, self.hold_draw);
-        let delay = match want {
-            Want::Leave | Want::Hold(HoldCause::Deadline | HoldCause::Doubt) => return None,
-            Want::HoldUntil(_, due) => due.since(now).max(Duration::from_secs(1)),
-            Want::Hold(_) | Want::Park(_) | Want::Discard => hold(),
-            Want::Retry(asked) => {
+        // While calls hang, an ordered message that was never reached must not spend its last receive in vain.
+        let is_stranded = self.has_hung
+            && slot.ordered
+            && waits_left == Some(1)
+            && tracker.guard.saw_no_success_since(slot.first_received_at());
+        let delay = match intent {
+            Intent::Hold(HoldCause::Deadline | HoldCause::Doubt) if is_stranded => hold(),
+            Intent::Leave | Intent::Hold(HoldCause::Deadline | HoldCause::Doubt) => return None,
+            Intent::HoldUntil(_, due) => due.since(now).max(Duration::from_secs(1)),
+            Intent::Hold(_) | Intent::Park(_) | Intent::Discard => hold(),
+            Intent::Retry(asked) => {
                 // A FIFO message gets no copies, so a quick back-off would use up its receives in seconds.
-                let scarce_waits = waits_left.filter(|waits| self.fifo && wants_more_waits(slot, *waits));
+                let scarce_waits = waits_left.filter(|waits| slot.ordered && wants_more_waits(slot, *waits));
                 let floor = match scarce_waits {
                     _ if slot.is_in_outage(&tracker.guard) => hold(),
                     Some(_) if hints_at_outage(slot, &tracker.guard) => hold(),
@@ -37,7 +49,7 @@ impl Batch {
 
 fn wants_more_waits(slot: &Slot, waits_left: u32) -> bool {
     let Some(judgement) = &slot.judgement else { return false };
-    let Judgement { verdict, history, .. } = &**judgement;
+    let JudgedFailure { verdict, history, .. } = &**judgement;
     let uses_every_receive = verdict.is_stock() && verdict.class == Class::Unknown;
     uses_every_receive || verdict.attempt_limit.is_some_and(|limit| limit.saturating_sub(history.attempts) > waits_left)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Batch;
-use super::slot::{Call, Company, Step, Want};
+use super::slot::{Call, Company, Intent, Step};
 use crate::{Failure, HoldCause, Outcome, Stage, Timestamp, Tracker, format_duration};
 
 const UNEXPLAINED: &str = "BatchItemFailure";
@@ -44,7 +44,7 @@ impl Batch {
                 self.release(position, Outcome::Handled, now);
             }
             Ending::Duplicate => self.release(position, Outcome::Duplicate, now),
-            Ending::InProgress(until) => self.want(position, Want::HoldUntil(HoldCause::InProgress, until)),
+            Ending::InProgress(until) => self.intend(position, Intent::HoldUntil(HoldCause::InProgress, until)),
             Ending::Failed(failure) => {
                 tracker.handler_lists_failures |= call.together;
                 self.fail(position, *failure, now);
@@ -122,6 +122,7 @@ impl Batch {
         let given = call.until.since(call.since);
         let hung = given >= self.settings.handler_timeout.unwrap_or(Duration::MAX).min(self.timetable.hang());
         self.slots[position].seen.overruns += u32::from(hung);
+        self.has_hung |= hung;
         if call.together {
             if hung && call.leads {
                 tracker.guard.failed(now);
@@ -130,7 +131,7 @@ impl Batch {
         } else if hung {
             self.fail(position, Failure::timed_out(took), now);
         } else if !self.slots[position].fall_back_on_last_failure() {
-            self.want(position, Want::Hold(HoldCause::Deadline));
+            self.intend(position, Intent::Hold(HoldCause::Deadline));
         }
     }
 }

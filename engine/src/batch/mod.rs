@@ -16,7 +16,7 @@ pub use self::calls::{Grouping, Job};
 pub use self::endings::Ending;
 use self::keys::Key;
 pub use self::plan::{Destination, Plan, Planned};
-use self::slot::{Company, Slot, Step, Want, is_early};
+use self::slot::{Company, Intent, Slot, Step, is_early};
 use crate::{Decision, Delivery, HoldCause, Message, Outcome, Reason, Settings, Timestamp, Timetable, Tracker};
 
 /// Deliveries from one queue, in the order it gave them.
@@ -33,7 +33,7 @@ pub struct Arrival {
 /// The state machine of one batch. A driver repeats these steps until nothing is left to do:
 ///
 /// 1. Run what [`next_call`](Self::next_call) gives and report each [`end`](Self::end).
-/// 2. Put each failure's [`case`](Self::case) to the policy and pass on its [`rule`](Self::rule).
+/// 2. Put each failure's [`case`](Self::case) to the policy and pass on its [`apply_verdict`](Self::apply_verdict).
 /// 3. Carry out the [`plan`](Self::plan) and report each [`sent`](Self::sent).
 ///
 /// It can stop anywhere: [`finish`](Self::finish) leaves every undecided message on its queue.
@@ -65,9 +65,11 @@ pub struct Batch {
     /// Cannot wait any longer, so they run whatever the breaker says.
     cannot_wait: VecDeque<usize>,
     /// Wait for the next plan.
-    wanting: Vec<usize>,
+    intending: Vec<usize>,
     unsettled: usize,
     has_called: bool,
+    /// Whether a call with one of its messages has hung, on this receive or an earlier one.
+    has_hung: bool,
     /// No further call starts.
     closed: bool,
     keys: HashMap<String, Key>,
@@ -93,7 +95,7 @@ impl Batch {
         let grouping = if grouping == Grouping::Whole && store_can_stop_groups { Grouping::Heads } else { grouping };
         let mut slots: Vec<Slot> = Vec::with_capacity(deliveries.len());
         for delivery in deliveries {
-            let seen = if delivery.receive_count > 1 { tracker.recall(&delivery.id) } else { Default::default() };
+            let seen = tracker.recall(&delivery.id);
             let mut slot = Slot::new(Message::open(queue.clone(), delivery), seen);
             // During an outage, the receives that we did not see were most likely holds.
             if tracker.guard.was_open_since(slot.message.delivery.first_received_at)
@@ -112,9 +114,10 @@ impl Batch {
             ready: VecDeque::with_capacity(heads.len()),
             heads,
             cannot_wait: VecDeque::new(),
-            wanting: Vec::new(),
+            intending: Vec::new(),
             unsettled: slots.len(),
             has_called: false,
+            has_hung: slots.iter().any(|slot| slot.seen.overruns > 0),
             closed: false,
             keys: HashMap::new(),
             jitter: fastrand::Rng::with_seed(seed),
@@ -163,10 +166,12 @@ impl Batch {
         self.slots[position].has_turn = true;
         let slot = &self.slots[position];
         match self.key_of(position) {
-            Some(Key::Unknown) => self.want(position, Want::Hold(HoldCause::Store)),
-            Some(key) if key.blocker_of(&slot.message).is_some() => self.want(position, Want::Park(Reason::Follows)),
+            Some(Key::Unknown) => self.intend(position, Intent::Hold(HoldCause::Store)),
+            Some(key) if key.blocker_of(&slot.message).is_some() => {
+                self.intend(position, Intent::Park(Reason::Follows))
+            }
             _ => match slot.not_before(&self.settings).filter(|due| is_early(now, *due)) {
-                Some(due) => self.want(position, Want::HoldUntil(HoldCause::Early, due)),
+                Some(due) => self.intend(position, Intent::HoldUntil(HoldCause::Early, due)),
                 None if self.grouping != Grouping::Alone && slot.company == Company::Any => {
                     self.ready.push_front(position)
                 }
@@ -175,9 +180,9 @@ impl Batch {
         }
     }
 
-    fn want(&mut self, position: usize, want: Want) {
-        self.slots[position].step = Step::Wants(want);
-        self.wanting.push(position);
+    fn intend(&mut self, position: usize, intent: Intent) {
+        self.slots[position].step = Step::Intends(intent);
+        self.intending.push(position);
     }
 
     fn settle(&mut self, position: usize, outcome: Outcome) {
@@ -209,16 +214,17 @@ impl Batch {
     }
 }
 
-/// Links each message to the next of its group, and returns the first of each group.
+/// Links each message to the next of its group, and returns those that none is ahead of.
 fn link_groups(slots: &mut [Slot]) -> Vec<usize> {
     let mut last_of_group = HashMap::new();
     let ahead: Vec<_> = slots
         .iter()
         .enumerate()
-        .map(|(position, slot)| last_of_group.insert(&slot.message.content().group, position))
+        .map(|(position, slot)| last_of_group.insert(slot.message.content().group.as_ref()?, position))
         .collect();
     let mut heads = Vec::new();
     for (position, ahead) in ahead.into_iter().enumerate() {
+        slots[position].ordered = slots[position].message.content().group.is_some();
         match ahead {
             Some(ahead) => {
                 slots[ahead].follower = Some(position);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Batch;
 use super::choose::{Choice, Waiter, choose};
-use super::slot::{Step, Want};
-use crate::{Content, Context, HoldCause, Limits, Order, Outcome, Outgoing, Reason, State, Timestamp, Tracker};
+use super::slot::{Intent, Step};
+use crate::{Content, Context, HoldCause, Limits, Order, Outcome, Outgoing, Reason, State, Timestamp, Tracker, Wait};
 
 const LONG_OUTAGE: Duration = Duration::from_hours(1);
 const NO_DEAD_LETTER_QUEUE: &str = "the queue has no dead-letter queue; give it a redrive policy";
@@ -49,14 +49,14 @@ struct Round<'a> {
 
 impl Round<'_> {
     fn can_park(&self) -> bool {
-        self.tracker.queue().is_some_and(|queue| queue.redrive.is_some())
+        self.tracker.queue().is_some_and(|queue| queue.dead_letters.is_some())
     }
 }
 
 impl Batch {
     /// Whether any message is waiting for a [`plan`](Self::plan).
     pub fn needs_plan(&self) -> bool {
-        !(self.wanting.is_empty() && self.heads.is_empty() && self.ready.is_empty() && self.cannot_wait.is_empty())
+        !(self.intending.is_empty() && self.heads.is_empty() && self.ready.is_empty() && self.cannot_wait.is_empty())
     }
 
     /// Decides on every message that is neither running nor able to run.
@@ -65,12 +65,12 @@ impl Batch {
         let mut round = Round { dead_letter_limits, tracker, now, plan: Plan::default() };
         loop {
             self.hold_what_cannot_run(round.tracker);
-            if self.wanting.is_empty() {
+            if self.intending.is_empty() {
                 return round.plan;
             }
-            for position in std::mem::take(&mut self.wanting) {
-                if let Step::Wants(want) = self.slots[position].step {
-                    self.grant(position, want, &mut round);
+            for position in std::mem::take(&mut self.intending) {
+                if let Step::Intends(intent) = self.slots[position].step {
+                    self.grant(position, intent, &mut round);
                 }
             }
         }
@@ -79,8 +79,8 @@ impl Batch {
     /// Records the queue's answer to a send. Only a confirmed send releases the original.
     pub fn sent(&mut self, position: usize, result: Result<(), String>, now: Timestamp) {
         let slot = &mut self.slots[position];
-        let Step::Sending { want, outcome } = &slot.step else { return };
-        let (want, outcome) = (*want, outcome.clone());
+        let Step::Sending { intent, outcome } = &slot.step else { return };
+        let (intent, outcome) = (*intent, outcome.clone());
         let Err(problem) = result else { return self.release(position, outcome, now) };
         slot.problem = Some(problem);
         match outcome {
@@ -90,7 +90,7 @@ impl Batch {
             }
             _ => {
                 slot.copy_failure = Some(Reason::CopyRefused);
-                self.want(position, want);
+                self.intend(position, intent);
             }
         }
     }
@@ -131,32 +131,32 @@ impl Batch {
                 true => HoldCause::Doubt,
                 false => HoldCause::Deadline,
             };
-            self.want(position, Want::Hold(cause));
+            self.intend(position, Intent::Hold(cause));
         }
     }
 
-    fn grant(&mut self, position: usize, want: Want, round: &mut Round<'_>) {
-        match want {
-            Want::Leave | Want::Retry(_) => self.make_wait(position, want, None, round),
-            Want::Hold(cause) | Want::HoldUntil(cause, _) => self.make_wait(position, want, Some(cause), round),
-            Want::Park(_) if !round.can_park() => {
+    fn grant(&mut self, position: usize, intent: Intent, round: &mut Round<'_>) {
+        match intent {
+            Intent::Leave | Intent::Retry(_) => self.make_wait(position, intent, None, round),
+            Intent::Hold(cause) | Intent::HoldUntil(cause, _) => self.make_wait(position, intent, Some(cause), round),
+            Intent::Park(_) if !round.can_park() => {
                 let problem = round.tracker.why_undescribed().unwrap_or(NO_DEAD_LETTER_QUEUE);
                 self.slots[position].problem = Some(problem.to_owned());
-                self.make_wait(position, want, None, round);
+                self.make_wait(position, intent, None, round);
             }
-            Want::Park(reason) => match self.objection_to_park(position, reason, round.tracker) {
+            Intent::Park(reason) => match self.objection_to_park(position, reason, round.tracker) {
                 None => self.park(position, reason, round),
-                hold => self.make_wait(position, want, hold, round),
+                hold => self.make_wait(position, intent, hold, round),
             },
-            Want::Discard => match self.objection_of_budget(position, round.tracker) {
+            Intent::Discard => match self.objection_of_budget(position, round.tracker) {
                 None => self.release(position, Outcome::Discarded, round.now),
-                hold => self.make_wait(position, want, hold, round),
+                hold => self.make_wait(position, intent, hold, round),
             },
         }
     }
 
     fn objection_to_park(&self, position: usize, reason: Reason, tracker: &mut Tracker) -> Option<HoldCause> {
-        let stalls = self.fifo && self.settings.order == Order::Stall;
+        let stalls = self.slots[position].ordered && self.settings.order == Order::Stall;
         if stalls || self.key_of(position).is_some_and(|key| key.is_full()) {
             return Some(HoldCause::Stalled);
         }
@@ -177,8 +177,8 @@ impl Batch {
         only_put_off && self.slots[position].judgement.is_none() && !self.closed
     }
 
-    fn make_wait(&mut self, position: usize, want: Want, hold: Option<HoldCause>, round: &mut Round<'_>) {
-        let delay = self.delay(position, want, round.tracker, round.now);
+    fn make_wait(&mut self, position: usize, intent: Intent, hold: Option<HoldCause>, round: &mut Round<'_>) {
+        let delay = self.delay(position, intent, round.tracker, round.now);
         let (slot, queue) = (&self.slots[position], round.tracker.queue().map(|queue| &**queue));
         let in_long_outage =
             round.tracker.outage().is_some() && round.now.since(slot.first_received_at()) > LONG_OUTAGE;
@@ -187,23 +187,25 @@ impl Batch {
             sent_at: slot.message.delivery.sent_at,
             received_at: self.timetable.start,
             receive_count: slot.message.delivery.receive_count,
-            no_copy: queue.and_then(|queue| slot.why_no_copy(self.fifo, queue)),
+            no_copy: queue.and_then(|queue| slot.why_no_copy(queue)),
             untried: slot.judgement.is_none(),
+            is_retry: matches!(hold, None | Some(HoldCause::Early | HoldCause::ParkBudget))
+                && !slot.is_in_outage(&round.tracker.guard),
             can_run: self.can_run_instead(position, hold),
             has_news: in_long_outage && !slot.carried().is_some_and(|copy| copy.outage),
         };
         let delay = match choose(&waiter, queue, round.now) {
             Choice::Leave => None,
             Choice::Hide(delay) => Some(delay),
-            Choice::Copy(delay) => return self.copy(position, want, hold, delay, round),
-            Choice::Park(why) => return self.park(position, want.reason_to_park().unwrap_or(why), round),
+            Choice::Copy(delay) => return self.copy(position, intent, hold, delay, round),
+            Choice::Park(why) => return self.park(position, intent.reason_to_park().unwrap_or(why), round),
             Choice::RunNow => {
                 self.slots[position].step = Step::Untried;
                 return self.cannot_wait.push_back(position);
             }
         };
-        let outcome = match want {
-            Want::Park(reason) if !round.can_park() => Outcome::Stuck { reason },
+        let outcome = match intent {
+            Intent::Park(reason) if !round.can_park() => Outcome::Stuck { reason },
             _ => Outcome::Waiting { hold, delay, copied: false },
         };
         self.put_back(position, outcome, delay, &mut round.plan);
@@ -234,7 +236,14 @@ impl Batch {
         self.cannot_wait.push_back(position);
     }
 
-    fn copy(&mut self, position: usize, want: Want, hold: Option<HoldCause>, delay: Duration, round: &mut Round<'_>) {
+    fn copy(
+        &mut self,
+        position: usize,
+        intent: Intent,
+        hold: Option<HoldCause>,
+        delay: Duration,
+        round: &mut Round<'_>,
+    ) {
         let slot = &mut self.slots[position];
         let limits = round.tracker.queue().map_or(round.dead_letter_limits, |queue| queue.limits);
         let mut context = slot.context(State::Copy, &self.settings, round.now);
@@ -244,10 +253,10 @@ impl Batch {
         context.error.iter_mut().for_each(|error| error.stack.clear());
         let Some(content) = context.attach_to(slot.message.content(), &limits) else {
             slot.copy_failure = Some(Reason::NoRoom);
-            return self.make_wait(position, want, hold, round);
+            return self.make_wait(position, intent, hold, round);
         };
         let outgoing = Outgoing { content, deduplication_id: None, delay: delay.min(limits.delay) };
-        slot.step = Step::Sending { want, outcome: Outcome::Waiting { hold, delay: Some(delay), copied: true } };
+        slot.step = Step::Sending { intent, outcome: Outcome::Waiting { hold, delay: Some(delay), copied: true } };
         round.plan.sends.push(Planned { position, to: Destination::Source, outgoing });
     }
 
@@ -260,11 +269,11 @@ impl Batch {
             None => (Content::clone(slot.message.content()), Some(Box::new(context))),
         };
         // New for each trip, or SQS would drop it; the same if this trip is repeated, so that it does.
-        let deduplicates = round.tracker.queue().is_some_and(|queue| queue.fifo);
+        let deduplicates = round.tracker.queue().is_some_and(|queue| queue.fifo && queue.wait == Wait::Hide);
         let deduplication_id = deduplicates.then(|| format!("dead-{}", slot.message.delivery.id));
         let outgoing = Outgoing { content, deduplication_id, delay: Duration::ZERO };
         self.slots[position].step =
-            Step::Sending { want: Want::Park(reason), outcome: Outcome::Parked { reason, unsent_context } };
+            Step::Sending { intent: Intent::Park(reason), outcome: Outcome::Parked { reason, unsent_context } };
         self.park_in_key(position);
         round.plan.sends.push(Planned { position, to: Destination::DeadLetters, outgoing });
     }

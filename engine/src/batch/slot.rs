@@ -6,7 +6,8 @@ use std::time::Duration;
 use crate::guard::Guard;
 use crate::tracker::Seen;
 use crate::{
-    Context, Failure, HoldCause, Judgement, Message, Outcome, QueueInfo, Reason, Settings, State, Timestamp, Tracker,
+    Context, Failure, HoldCause, JudgedFailure, Message, Outcome, QueueInfo, Reason, Settings, State, Timestamp,
+    Tracker,
 };
 
 /// SQS refuses requests from a clock that is further off than this.
@@ -21,10 +22,10 @@ pub(super) enum Step {
     /// Waiting for a quick retry.
     Pausing,
     /// Waiting for the next plan.
-    Wants(Want),
+    Intends(Intent),
     /// Waiting for the queue to confirm a send, which would earn it `outcome`.
     Sending {
-        want: Want,
+        intent: Intent,
         outcome: Outcome,
     },
     Settled(Outcome),
@@ -50,7 +51,7 @@ pub(super) enum Company {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Want {
+pub(super) enum Intent {
     /// To come back as it would without Backstop.
     Leave,
     Retry(Duration),
@@ -60,7 +61,7 @@ pub(super) enum Want {
     HoldUntil(HoldCause, Timestamp),
 }
 
-impl Want {
+impl Intent {
     /// Why it is parked if it cannot wait, where it has a reason of its own.
     pub(super) fn reason_to_park(self) -> Option<Reason> {
         match self {
@@ -78,6 +79,8 @@ pub(super) struct Slot {
     pub(super) follower: Option<usize>,
     /// Whether every earlier message of its group has left the queue.
     pub(super) has_turn: bool,
+    /// Whether it must keep its place in its group.
+    pub(super) ordered: bool,
     pub(super) seen: Seen,
     /// Whether it has had a receive that is not known to have been idle.
     pub(super) may_have_failed: bool,
@@ -86,7 +89,7 @@ pub(super) struct Slot {
     pub(super) was_doubted: bool,
     pub(super) doubted_alone: bool,
     pub(super) quick_retries: u32,
-    pub(super) judgement: Option<Box<Judgement>>,
+    pub(super) judgement: Option<Box<JudgedFailure>>,
     /// Why an attempt to copy it came to nothing.
     pub(super) copy_failure: Option<Reason>,
     pub(super) problem: Option<String>,
@@ -103,6 +106,7 @@ impl Slot {
             step: Step::Untried,
             follower: None,
             has_turn: false,
+            ordered: false,
             seen,
             company: Company::Any,
             was_doubted: false,
@@ -142,15 +146,15 @@ impl Slot {
     pub(super) fn is_on_last_receive(&self, tracker: &Tracker) -> bool {
         tracker
             .queue()
-            .and_then(|queue| queue.max_receives())
+            .and_then(|queue| queue.max_receives)
             .is_some_and(|most| self.message.delivery.receive_count >= most)
     }
 
-    pub(super) fn why_no_copy(&self, ordered: bool, queue: &QueueInfo) -> Option<Reason> {
-        if ordered {
+    pub(super) fn why_no_copy(&self, queue: &QueueInfo) -> Option<Reason> {
+        if self.ordered {
             return Some(Reason::LastReceive);
         }
-        self.copy_failure.or((self.hops() >= queue.limits.hops).then_some(Reason::OutOfHops))
+        self.copy_failure.or((self.hops() >= queue.limits.copies).then_some(Reason::OutOfHops))
     }
 
     /// The history that it carries as one of our copies. A copy that reached the queue long
@@ -241,6 +245,7 @@ impl Slot {
             follows: None,
             idempotency_window_s: settings.idempotency.as_ref().map(|_| settings.idempotency_window.as_secs()),
             run: message.context.as_ref().and_then(|context| context.run.clone()),
+            position: message.first_position().cloned(),
             ..carried
         };
         if let Some(judgement) = &self.judgement {

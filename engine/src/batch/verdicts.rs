@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::Batch;
-use super::slot::{Slot, Step, Want};
-use crate::{Action, Case, Class, History, Judgement, QueueInfo, Reason, Ruling, Settings, Timestamp, Tracker, wait};
+use super::slot::{Intent, Slot, Step};
+use crate::{
+    Action, Case, Class, History, JudgedFailure, PolicyAnswer, QueueInfo, Reason, Settings, Timestamp, Tracker, wait,
+};
 
 const FIRST_QUICK_PAUSE: Duration = Duration::from_millis(25);
 
@@ -14,7 +16,7 @@ impl Batch {
         let slot = self.slots.get(position)?;
         let Step::Failed(failure) = &slot.step else { return None };
         let millis_since = |then| u32::try_from(now.since(then).as_millis()).unwrap_or(u32::MAX);
-        let max_receives = tracker.queue().and_then(|queue| queue.max_receives());
+        let max_receives = tracker.queue().and_then(|queue| queue.max_receives);
         let history = History {
             attempts: slot.earlier_attempts().saturating_add(1),
             quick_retries: slot.quick_retries,
@@ -31,21 +33,21 @@ impl Batch {
     }
 
     /// Applies the policy's answer. Returns a pause if the job is to be [run again](Self::retry_now) after it.
-    pub fn rule(
+    pub fn apply_verdict(
         &mut self,
         position: usize,
         case: Case,
-        ruling: Ruling,
+        answer: PolicyAnswer,
         tracker: &mut Tracker,
         now: Timestamp,
     ) -> Option<Duration> {
         let slot = self.slots.get_mut(position).filter(|slot| matches!(slot.step, Step::Failed(_)))?;
         let Case { failure, history, .. } = case;
-        let (verdict, fault) = match ruling.verdict {
+        let (verdict, fault) = match answer.verdict {
             Ok(verdict) => (verdict, None),
             Err(fault) => (wait::fallback_verdict(history.attempts), Some(fault)),
         };
-        let judgement = Judgement { failure, history, policy: ruling.policy, verdict, fault };
+        let judgement = JudgedFailure { failure, history, policy: answer.policy, verdict, fault };
 
         if judgement.verdict.action == Action::RetryNow && history.can_retry_now && !self.closed {
             slot.judgement = Some(Box::new(judgement));
@@ -53,42 +55,45 @@ impl Batch {
             slot.step = Step::Pausing;
             return Some(wait::backoff(FIRST_QUICK_PAUSE, slot.quick_retries).mul_f64(0.5 + self.jitter.f64()));
         }
-        let want = want_of(&judgement, slot, &self.settings, tracker.queue().map(|queue| &**queue));
+        let intent = intent_of(&judgement, slot, &self.settings, tracker.queue().map(|queue| &**queue));
         // A handler may list a message only to put it off, which is no reason to hold others.
         if judgement.verdict.sign_of_outage && !judgement.knows_nothing() {
             tracker.guard.failed(now);
         }
         slot.judgement = Some(Box::new(judgement));
-        self.want(position, want);
+        self.intend(position, intent);
         None
     }
 }
 
-fn want_of(judgement: &Judgement, slot: &Slot, settings: &Settings, queue: Option<&QueueInfo>) -> Want {
-    let Judgement { verdict, history, .. } = judgement;
+fn intent_of(judgement: &JudgedFailure, slot: &Slot, settings: &Settings, queue: Option<&QueueInfo>) -> Intent {
+    let JudgedFailure { verdict, history, .. } = judgement;
     let failing_for = Duration::from_millis(history.failing_for_ms.into());
     let retry = match verdict.action {
-        _ if judgement.knows_nothing() && history.receives_left == Some(0) => return Want::Park(Reason::Exhausted),
-        _ if judgement.knows_nothing() => Want::Leave,
-        Action::RetryNow | Action::RetryAfter(_) => Want::Retry(verdict.action.wait(history.attempts)),
-        Action::Park if verdict.class == Class::Permanent => return Want::Park(Reason::Permanent),
+        // A park would bring the rest of an ordered group back sooner than the queue's own move does.
+        _ if judgement.knows_nothing() && history.receives_left == Some(0) && !slot.ordered => {
+            return Intent::Park(Reason::Exhausted);
+        }
+        _ if judgement.knows_nothing() => Intent::Leave,
+        Action::RetryNow | Action::RetryAfter(_) => Intent::Retry(verdict.action.wait(history.attempts)),
+        Action::Park if verdict.class == Class::Permanent => return Intent::Park(Reason::Permanent),
         Action::Park => match queue.filter(|queue| verdict.is_stock() && is_owed_more(judgement, slot, queue)) {
-            Some(queue) => Want::Retry(queue.visibility),
-            None => return Want::Park(Reason::Exhausted),
+            Some(queue) => Intent::Retry(queue.visibility),
+            None => return Intent::Park(Reason::Exhausted),
         },
-        Action::Discard if settings.allow_discard => return Want::Discard,
-        Action::Discard => return Want::Park(Reason::DiscardRefused),
+        Action::Discard if settings.allow_discard => return Intent::Discard,
+        Action::Discard => return Intent::Park(Reason::DiscardRefused),
     };
-    let over_ceiling = history.attempts >= settings.attempt_ceiling(queue.and_then(QueueInfo::max_receives))
+    let over_ceiling = history.attempts >= settings.attempt_ceiling(queue.and_then(|queue| queue.max_receives))
         || settings.max_age.is_some_and(|most| failing_for >= most);
-    if over_ceiling { Want::Park(Reason::Ceiling) } else { retry }
+    if over_ceiling { Intent::Park(Reason::Ceiling) } else { retry }
 }
 
 /// Whether the queue alone would have given a failure more attempts or more time, or most of its
 /// receives may never have reached the handler.
-fn is_owed_more(judgement: &Judgement, slot: &Slot, queue: &QueueInfo) -> bool {
-    let Judgement { verdict, history, .. } = judgement;
-    let Some(max_receives) = queue.max_receives().filter(|_| verdict.class == Class::Unknown) else { return false };
+fn is_owed_more(judgement: &JudgedFailure, slot: &Slot, queue: &QueueInfo) -> bool {
+    let JudgedFailure { verdict, history, .. } = judgement;
+    let Some(max_receives) = queue.max_receives.filter(|_| verdict.class == Class::Unknown) else { return false };
     let can_wait = !queue.fifo || history.receives_left != Some(0);
     let known_attempts = match slot.carried() {
         Some(copy) => copy.attempts.saturating_add(slot.message.delivery.receive_count),
@@ -99,7 +104,7 @@ fn is_owed_more(judgement: &Judgement, slot: &Slot, queue: &QueueInfo) -> bool {
     can_wait && (owed_attempts || Duration::from_millis(history.failing_for_ms.into()) < queue.patience())
 }
 
-impl Judgement {
+impl JudgedFailure {
     /// Whether the handler gave no error, and no rule of the user's had anything to say.
     fn knows_nothing(&self) -> bool {
         let no_opinion = self.fault.is_some() || self.verdict.is_stock() && self.verdict.class == Class::Unknown;

@@ -17,16 +17,16 @@ const LONGEST_ERROR: usize = 300;
 /// it is fit for a log or an alarm.
 ///
 /// ```
-/// # use backstop_engine::{Content, Failure, FailureCause};
+/// # use backstop_engine::{Content, Failure, Cause};
 /// let cause = |name: &str| {
 ///     let failure = Failure::new("LookupError", format!("{name} has no account"));
-///     FailureCause::of(&failure, &Content::new(format!(r#"{{"customer": "{name}"}}"#)))
+///     Cause::of(&failure, &Content::new(format!(r#"{{"customer": "{name}"}}"#)))
 /// };
 /// assert_eq!(cause("Ada Smith").error, "LookupError: # has no account");
 /// assert_eq!(cause("Ada Smith").id(), cause("Bo").id());
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct FailureCause {
+pub struct Cause {
     /// The type, any code and status, and the text, as in `HTTPError (503): no answer for order #`.
     pub error: String,
     /// The innermost frame of the user's own code, as in `orders.py:charge`, or nothing. It has no
@@ -34,11 +34,11 @@ pub struct FailureCause {
     pub place: String,
 }
 
-/// Names a [`FailureCause`], alike in every process. It prints as eight hexadecimal digits.
+/// Names a [`Cause`], alike in every process. It prints as eight hexadecimal digits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CauseId(u32);
 
-impl FailureCause {
+impl Cause {
     /// The cause of a failure of the message with this content. It reads the whole message.
     pub fn of(failure: &Failure, content: &Content) -> Self {
         Self::masked_by(failure, &Mask::new(content))
@@ -93,7 +93,7 @@ fn fingerprint(parts: &[&str]) -> u32 {
     bytes.fold(0x811C_9DC5, |hash, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193))
 }
 
-impl fmt::Display for FailureCause {
+impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.place {
             "" => f.write_str(&self.error),

@@ -48,7 +48,15 @@ impl Scene {
 
     fn copied(&mut self, context: Context) {
         let context = Context { state: State::Copy, id: "a1".into(), at: self.message.sent_at, ..context };
-        self.message.content = context.attach_to(&self.message.content, &Limits::SQS).unwrap();
+        self.message.content = context.attach_to(&self.message.content, &LIMITS).unwrap();
+    }
+
+    fn no_dlq(&mut self) {
+        (self.rig.queue().dead_letters, self.rig.queue().max_receives) = (None, None);
+    }
+
+    fn waits(&mut self, wait: Wait) {
+        (self.rig.queue().wait, self.rig.queue().max_receives, self.rig.queue().limits) = (wait, None, Limits::NONE);
     }
 
     fn fifo(&mut self) {
@@ -143,7 +151,7 @@ fn verdicts() {
         ("with leave, it is a discard", |s| { s.says(Class::Permanent, Action::Discard, "mine"); s.rig.settings.allow_discard = true }, "run a1 => discarded, gone"),
         ("a quick retry that cannot be made backs off", |s| { s.says(Class::Transient, Action::RetryNow, "mine"); s.rig.settings.quick_retries = 0; s.receive(3) }, "run a1, hide a1 8s => retry, stays"),
         ("the ceiling on attempts parks", |s| { s.rig.settings.max_attempts = 2; s.receive(2) }, "run a1, send to the DLQ => parked ceiling, gone"),
-        ("the usual ceiling gives way to the queue", |s| { s.rig.queue().redrive.as_mut().unwrap().max_receives = 500; s.receive(100) }, "run a1, hide a1 10s => retry, stays"),
+        ("the usual ceiling gives way to the queue", |s| { s.rig.queue().max_receives = Some(500); s.receive(100) }, "run a1, hide a1 10s => retry, stays"),
         ("the ceiling on age parks", |s| { s.rig.settings.max_age = Some(seconds(60)); s.aged(seconds(60)) }, "run a1, send to the DLQ => parked ceiling, gone"),
         ("the ceiling on a wait cuts it", |s| s.rig.settings.max_delay = seconds(4), "run a1, hide a1 4s => retry, stays"),
         ("a wait stays within the cap on hiding", |s| s.says(Class::Transient, Action::RetryAfter(seconds(86_400)), "mine"), "run a1, hide a1 42600s => retry, stays"),
@@ -160,6 +168,7 @@ fn what_is_not_understood_gets_what_its_queue_would_give() {
         ("throttled receives are not its attempts", |s| { s.stock_gives_up(); s.aged(seconds(720)); s.receive(5) }, "run a1, copy for 180s => retry, gone"),
         ("a record listed with no error is left alone", Scene::unexplained, "run a1 => retry, stays"),
         ("until its last receive", |s| { s.unexplained(); s.receive(5) }, "run a1, send to the DLQ => parked exhausted, gone"),
+        ("on FIFO, even then", |s| { s.fifo(); s.unexplained(); s.receive(5) }, "run a1 => retry, stays, held behind, stays"),
         ("unless a rule speaks for it", |s| { s.unexplained(); s.poison() }, "run a1, send to the DLQ => parked permanent, gone"),
         ("a queue that cannot be described is left alone", |s| s.rig.queue = Err("denied".into()), "run a1 => retry, stays"),
         ("and keeps its poison", |s| { s.rig.queue = Err("denied".into()); s.poison() }, "run a1 => stuck permanent, stays"),
@@ -189,9 +198,9 @@ fn retention() {
         ("then the message is parked", |s| s.aged(ALMOST_EXPIRED), "run a1, send to the DLQ => parked retention, gone"),
         ("a held message is run first", |s| { s.aged(ALMOST_EXPIRED); s.rig.open_breaker() }, "run a1, send to the DLQ => parked retention, gone"),
         ("an untried one is copied", |s| { s.aged(ALMOST_EXPIRED); s.out_of_time = true }, "copy for 0s => held deadline, gone"),
-        ("with no DLQ it is copied", |s| { s.aged(ALMOST_EXPIRED); s.rig.queue().redrive = None }, "run a1, copy for 10s => retry, gone"),
-        ("with no copy either, it is not hidden", |s| { s.aged(ALMOST_EXPIRED); s.rig.queue().redrive = None; s.refuses_copies = true }, "run a1, copy for 10s => retry, stays"),
-        ("with no DLQ, poison waits", |s| { s.poison(); s.rig.queue().redrive = None }, "run a1, hide a1 60s => stuck permanent, stays"),
+        ("with no DLQ it is copied", |s| { s.aged(ALMOST_EXPIRED); s.no_dlq() }, "run a1, copy for 10s => retry, gone"),
+        ("with no copy either, it is not hidden", |s| { s.aged(ALMOST_EXPIRED); s.no_dlq(); s.refuses_copies = true }, "run a1, copy for 10s => retry, stays"),
+        ("with no DLQ, poison waits", |s| { s.poison(); s.no_dlq() }, "run a1, hide a1 60s => stuck permanent, stays"),
     ]);
 }
 
@@ -221,5 +230,19 @@ fn order() {
         ("FIFO makes no copy", |s| { s.fifo(); s.receive(5) }, "run a1, send to the DLQ, run a2 => parked last-receive, gone, handled, gone"),
         ("its last receive comes no sooner than the queue's", |s| { s.fifo(); s.stock_gives_up(); s.verdict.as_mut().unwrap().sign_of_outage = false; s.receive(4); s.aged(seconds(20)) }, "run a1, hide a1 700s, hide a2 700s => retry, stays, held behind, stays"),
         ("a refused hold runs the group", |s| { s.fifo(); s.rig.open_breaker(); s.refuses_hides = true; s.poison() }, "hide a1 167s, hide a2 167s, run a1, send to the DLQ, run a2 => parked permanent, gone, handled, gone"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn other_ways_to_wait() {
+    check(&[
+        ("a retry is requeued", |s| s.waits(Wait::Requeue), "run a1, copy for 10s => retry, gone"),
+        ("and so is a copy that came early", |s| { s.waits(Wait::Requeue); s.copied(Context { not_before: Some(NOW + seconds(9)), ..Context::default() }) }, "copy for 9s => held early, gone"),
+        ("a refused copy waits in place", |s| { s.waits(Wait::Requeue); s.refuses_copies = true }, "run a1, copy for 10s, hide a1 10s => retry, stays"),
+        ("so does an ordered message", |s| { s.fifo(); s.waits(Wait::Requeue) }, "run a1, hide a1 10s, hide a2 10s => retry, stays, held behind, stays"),
+        ("but not a keyless one beside it", |s| { s.fifo(); s.waits(Wait::Requeue); s.message.content.group = None }, "run a1, copy for 10s, run a2 => retry, gone, handled, gone"),
+        ("an outage copies nothing", |s| { s.waits(Wait::Requeue); s.rig.open_breaker() }, "hide a1 60s => held breaker, stays"),
+        ("nor does a source that waits in place", |s| s.waits(Wait::InPlace), "run a1, hide a1 10s => retry, stays"),
     ]);
 }

@@ -10,6 +10,10 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const VISIBILITY: Duration = Duration::from_secs(180);
 pub(crate) const RETENTION: Duration = Duration::from_hours(96);
 
+/// As on SQS.
+pub(crate) const LIMITS: Limits =
+    Limits { hide: Duration::from_hours(12), delay: Duration::from_mins(15), copies: 12, ..Limits::NONE };
+
 pub(crate) fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
 }
@@ -33,8 +37,10 @@ impl Default for Rig {
             fifo: false,
             visibility: VISIBILITY,
             retention: RETENTION,
-            limits: Limits::SQS,
-            redrive: Some(RedrivePolicy { target: "orders-dlq".into(), max_receives: 5 }),
+            limits: LIMITS,
+            wait: Wait::Hide,
+            dead_letters: Some("orders-dlq".into()),
+            max_receives: Some(5),
             depth: Depth::default(),
         };
         Self { queue: Ok(queue), settings, grouping: Grouping::Alone, fifo: false, now: NOW, tracker: None }
@@ -93,13 +99,19 @@ impl Rig {
         let now = self.now;
         for position in batch.unjudged() {
             let case = batch.case(position, self.tracker(), now).unwrap();
-            batch.rule(position, case, Ruling { policy: "test".into(), verdict: verdict.clone() }, self.tracker(), now);
+            batch.apply_verdict(
+                position,
+                case,
+                PolicyAnswer { policy: "test".into(), verdict: verdict.clone() },
+                self.tracker(),
+                now,
+            );
         }
     }
 
     pub(crate) fn plan(&mut self, batch: &mut Batch) -> Plan {
         let now = self.now;
-        batch.plan(Limits::SQS, self.tracker(), now)
+        batch.plan(LIMITS, self.tracker(), now)
     }
 
     /// Fails first deliveries with this verdict, and confirms whatever is planned.

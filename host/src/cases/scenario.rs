@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::time::Duration;
 
 use backstop_engine::{
-    Attribute, Case, Cause, Class, Content, Context, Delivery, Failure, History, Message, Reason, Stage, Timestamp,
+    Attribute, Case, Class, Content, Context, Delivery, Failure, History, InnerError, Message, Reason, Stage, Timestamp,
 };
 use serde::Deserialize;
 
@@ -138,7 +138,7 @@ impl<E> Entry<E> {
         }
         let text = |value: Text| given(value).unwrap_or_default();
         let span = |value| given(value).map(|Span(span)| millis(span));
-        let cause = |cause: CauseEntry| Cause { error_type: text(cause.error_type), message: text(cause.message) };
+        let cause = |cause: CauseEntry| InnerError { error_type: text(cause.error_type), message: text(cause.message) };
         let plain = Scenario::default();
         let scenario = Scenario {
             failure: Failure {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use backstop_engine::{Case, Classifier, Ruling};
+use backstop_engine::{Case, Classifier, PolicyAnswer};
 
 use super::Shared;
 use super::timed::TimedSession;
@@ -17,7 +17,7 @@ pub(super) struct Batch {
     shared: Arc<Shared>,
     /// Chosen at the first failure.
     pinned: Option<Result<Box<TimedSession>, Fault>>,
-    for_shadow: Vec<(Case, Ruling)>,
+    for_shadow: Vec<(Case, PolicyAnswer)>,
 }
 
 impl Batch {
@@ -28,22 +28,22 @@ impl Batch {
 
 #[async_trait]
 impl Classifier for Batch {
-    async fn classify(&mut self, case: &Case) -> Ruling {
+    async fn classify(&mut self, case: &Case) -> PolicyAnswer {
         let pinned = match &mut self.pinned {
             Some(pinned) => pinned,
             empty => empty.insert(pin(&self.shared).await),
         };
-        let ruling = match pinned {
+        let answer = match pinned {
             Ok(pinned) => {
                 let verdict = pinned.classify(case).await.map_err(|fault| fault.to_string());
-                Ruling { policy: pinned.policy().version(), verdict }
+                PolicyAnswer { policy: pinned.policy().version(), verdict }
             }
-            Err(fault) => Ruling { policy: NO_POLICY.into(), verdict: Err(fault.to_string()) },
+            Err(fault) => PolicyAnswer { policy: NO_POLICY.into(), verdict: Err(fault.to_string()) },
         };
-        if self.shared.shadow.is_some() && ruling.verdict.is_ok() {
-            self.for_shadow.push((case.clone(), ruling.clone()));
+        if self.shared.shadow.is_some() && answer.verdict.is_ok() {
+            self.for_shadow.push((case.clone(), answer.clone()));
         }
-        ruling
+        answer
     }
 }
 

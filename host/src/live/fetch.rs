@@ -4,8 +4,8 @@
 
 use std::time::Duration;
 
+use backstop_driver::{Clock, Error};
 use backstop_engine::Timestamp;
-use backstop_queue::{Clock, Error};
 use tokio::time::sleep;
 
 use crate::{LoadError, Location};

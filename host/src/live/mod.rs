@@ -11,8 +11,8 @@ mod watcher;
 
 use std::sync::Arc;
 
+use backstop_aws::Aws;
 use backstop_engine::{Classifier, Policies, PolicyNews, SettingError, Vars};
-use backstop_queue::Aws;
 
 pub use settings::{Settings, Source};
 

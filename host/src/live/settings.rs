@@ -4,8 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::time::Duration;
 
+use backstop_driver::Clock;
 use backstop_engine::{SettingError, Vars};
-use backstop_queue::Clock;
 
 use crate::{LoadError, Loader, Location, PublicKey};
 

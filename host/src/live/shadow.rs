@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use backstop_engine::redact::Mask;
-use backstop_engine::{Case, Ruling};
+use backstop_engine::{Case, PolicyAnswer};
 use parking_lot::Mutex;
 
 use super::News;
@@ -18,7 +18,7 @@ const BACKLOG: usize = 8;
 /// How long the shadow may take to load before a batch is skipped, and to finish when the consumer stops.
 const GRACE: Duration = Duration::from_secs(2);
 
-type Decided = Vec<(Case, Ruling)>;
+type Decided = Vec<(Case, PolicyAnswer)>;
 
 pub(super) struct Shadow {
     slot: Arc<Slot>,
@@ -83,7 +83,7 @@ impl Drop for Shadow {
 
 async fn log_disagreements(mut session: TimedSession, decided: &Decided, news: &News) {
     let mut disagreements = 0;
-    for (case, ruling) in decided {
+    for (case, in_force) in decided {
         let answer = session.classify(case).await;
         // That is no disagreement: Lambda may have frozen the function in the middle of the call.
         if answer == Err(Fault::TooSlow) {
@@ -94,7 +94,7 @@ async fn log_disagreements(mut session: TimedSession, decided: &Decided, news: &
             break;
         }
         let mask = Mask::new(case.message.content());
-        let live = Outcome::of(ruling.verdict.clone());
+        let live = Outcome::of(in_force.verdict.clone());
         let shadow = Outcome::of(answer.map_err(|fault| mask.problem(&fault.to_string())));
         if !live.same_effect(&shadow) {
             tracing::info!(
@@ -103,7 +103,7 @@ async fn log_disagreements(mut session: TimedSession, decided: &Decided, news: &
                 queue = &*case.message.queue,
                 error_type = mask.label(&case.failure.error_type),
                 attempt = case.history.attempts,
-                policy = &*ruling.policy,
+                policy = &*in_force.policy,
                 verdict = %live,
                 shadow_policy = &*session.policy().version(),
                 shadow_verdict = %shadow,

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_aws::Aws;
 use backstop_engine::Timestamp;
-use backstop_queue::Aws;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::timeout;

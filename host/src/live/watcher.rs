@@ -3,8 +3,9 @@
 use std::future::pending;
 use std::sync::Arc;
 
+use backstop_aws::Aws;
+use backstop_driver::Error;
 use backstop_engine::Timestamp;
-use backstop_queue::{Aws, Error};
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 

@@ -44,8 +44,8 @@ pub enum ReleaseError {
     NotRecorded(String),
 }
 
-impl From<backstop_queue::Error> for ReleaseError {
-    fn from(error: backstop_queue::Error) -> Self {
+impl From<backstop_driver::Error> for ReleaseError {
+    fn from(error: backstop_driver::Error) -> Self {
         Self::Load(error.into())
     }
 }

@@ -6,8 +6,8 @@
 mod error;
 mod history;
 
+use backstop_aws::Aws;
 use backstop_engine::Timestamp;
-use backstop_queue::Aws;
 use sha2::{Digest, Sha256};
 
 pub use error::ReleaseError;
@@ -165,7 +165,7 @@ impl Releases {
                 Ok(releases) => Ok((releases, Some(object.tag))),
                 Err(why) => Err(ReleaseError::Damaged(location, why)),
             },
-            Err(LoadError::Store(backstop_queue::Error::NotFound(_))) => Ok((Vec::new(), None)),
+            Err(LoadError::Store(backstop_driver::Error::NotFound(_))) => Ok((Vec::new(), None)),
             Err(error) => Err(error.into()),
         }
     }
@@ -184,7 +184,7 @@ impl Releases {
     }
 
     /// A copy that is there already has the same hash, so a refused write is as good as a done one.
-    async fn archive(&self, file: &str, wasm: &[u8]) -> backstop_queue::Result<bool> {
+    async fn archive(&self, file: &str, wasm: &[u8]) -> backstop_driver::Result<bool> {
         self.store.put(&archive_of(&self.location, file), wasm, Expected::Nothing).await
     }
 }

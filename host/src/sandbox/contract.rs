@@ -55,6 +55,7 @@ pub(super) fn attributes(message: &Message) -> Vec<wit::Attribute<'_>> {
         value: match &attribute.value {
             AttributeValue::Text(text) => wit::AttributeValue::Text(text),
             AttributeValue::Binary(bytes) => wit::AttributeValue::Binary(bytes),
+            AttributeValue::Null => wit::AttributeValue::Binary(&[]),
         },
     });
     attributes.collect()
@@ -66,7 +67,7 @@ pub(super) fn message<'a>(
     attributes: &'a [wit::Attribute<'a>],
 ) -> wit::Message<'a> {
     let group = message.content().group.as_deref();
-    wit::Message { id: message.id(), source, body: message.body().as_bytes(), attributes, group }
+    wit::Message { id: message.id(), source, body: message.content().body.as_bytes(), attributes, group }
 }
 
 /// Compiled rules say in their header whether they look at the stack. Any other policy may.
@@ -77,6 +78,24 @@ pub(super) fn reads_stack(settings: &[u8]) -> bool {
 /// The failure's stack, as the entry of `extras` that holds it.
 pub(super) fn stack(failure: &Failure) -> Option<(&str, &str)> {
     (!failure.stack.is_empty()).then_some(("stack", &failure.stack))
+}
+
+/// What the contract's own fields cannot say of a message. A message from SQS has none of these.
+pub(super) fn facts(message: &Message) -> Vec<(&'static str, String)> {
+    let content = message.content();
+    let mut facts = Vec::new();
+    facts.extend(content.key.as_ref().map(|key| ("key", key.to_string())));
+    facts.extend(content.body.is_null().then(|| ("null-body", "true".into())));
+    let nulls = content.attributes.iter().filter(|(_, attribute)| attribute.value == AttributeValue::Null);
+    facts.extend(nulls.map(|(name, _)| ("null-attribute", name.clone())));
+    if let Some(position) = message.first_position() {
+        facts.extend([("partition", position.partition.to_string()), ("offset", position.offset.to_string())]);
+    }
+    facts
+}
+
+pub(super) fn extras<'a>(stack: Option<(&'a str, &'a str)>, facts: &'a [(&str, String)]) -> Vec<(&'a str, &'a str)> {
+    stack.into_iter().chain(facts.iter().map(|(name, value)| (*name, value.as_str()))).collect()
 }
 
 pub(super) fn history<'a>(history: &History, extras: Option<&'a [(&'a str, &'a str)]>) -> wit::History<'a> {

@@ -1,7 +1,5 @@
 //! One running copy of a policy. After any fault it must be dropped.
 
-use std::slice;
-
 use backstop_engine::text::{printable, shorten};
 use backstop_engine::{Case, Message, RedriveVerdict, State, Timestamp, Verdict};
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
@@ -71,10 +69,12 @@ impl Instance {
         let classify = self.classify.ok_or(Fault::NotExported("classify"))?;
         let (causes, attributes) = (contract::causes(&case.failure), contract::attributes(&case.message));
         let stack = contract::stack(&case.failure).filter(|_| self.reads_stack);
+        let facts = contract::facts(&case.message);
+        let extras = contract::extras(stack, &facts);
         let arguments = (
             contract::failure(&case.failure, &causes),
             contract::message(&case.message, &case.message.queue, &attributes),
-            contract::history(&case.history, stack.as_ref().map(slice::from_ref)),
+            contract::history(&case.history, (!extras.is_empty()).then_some(&extras)),
         );
         self.call(classify, arguments, fuel)?.map(contract::verdict).transpose()
     }
@@ -91,12 +91,14 @@ impl Instance {
         let causes = parked.and_then(|context| context.error.as_ref()).map(contract::causes).unwrap_or_default();
         let attributes = contract::attributes(message);
         let stack = parked.and_then(|context| contract::stack(context.error.as_ref()?)).filter(|_| self.reads_stack);
+        let facts = contract::facts(message);
+        let extras = contract::extras(stack, &facts);
         let letter = wit::DeadLetter {
             message: contract::message(message, source, &attributes),
             context: parked.map(|context| contract::context(context, &causes)),
             age: contract::millis(now.since(message.first_sent_at())),
             redrives: message.redrives(),
-            extras: stack.as_ref().map(slice::from_ref),
+            extras: (!extras.is_empty()).then_some(&extras),
         };
         contract::redrive_verdict(self.call(redrive_filter, (letter,), MAX_FUEL)?)
     }

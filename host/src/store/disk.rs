@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use backstop_queue::{Error, Result};
+use backstop_driver::{Error, Result};
 use sha2::{Digest, Sha256};
 
 use super::{Expected, Object};

@@ -7,7 +7,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use backstop_queue::Aws;
+use backstop_aws::Aws;
 use tokio::sync::OnceCell;
 
 pub use disk::read_file;
@@ -105,7 +105,7 @@ impl Store {
     }
 
     pub(crate) async fn get(&self, location: &Location) -> Result<Object, LoadError> {
-        let unasked = || backstop_queue::Error::Unavailable(format!("{location} was reported unchanged, unasked"));
+        let unasked = || backstop_driver::Error::Unavailable(format!("{location} was reported unchanged, unasked"));
         Ok(self.get_if_changed(location, None).await?.ok_or_else(unasked)?)
     }
 
@@ -122,7 +122,7 @@ impl Store {
     }
 
     /// The tag of what is there, whatever its size. None if nothing is.
-    pub(crate) async fn tag(&self, location: &Location) -> backstop_queue::Result<Option<String>> {
+    pub(crate) async fn tag(&self, location: &Location) -> backstop_driver::Result<Option<String>> {
         match location {
             Location::File(path) => disk::tag(path),
             Location::S3 { bucket, key } => s3::tag(self.clients().await, bucket, key).await,
@@ -135,7 +135,7 @@ impl Store {
         location: &Location,
         bytes: &[u8],
         expected: Expected<'_>,
-    ) -> backstop_queue::Result<bool> {
+    ) -> backstop_driver::Result<bool> {
         match location {
             Location::File(path) => disk::put(path, bytes, expected),
             Location::S3 { bucket, key } => s3::put(self.clients().await, bucket, key, bytes, expected).await,

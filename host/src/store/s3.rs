@@ -1,12 +1,14 @@
 //! Policies in S3.
 
+use backstop_aws::aws_error;
 use std::collections::HashMap;
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::Region;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::SdkError;
-use backstop_queue::{Aws, Error, Result};
+use backstop_aws::Aws;
+use backstop_driver::{Error, Result};
 use parking_lot::Mutex;
 
 use super::{Expected, Object};
@@ -57,7 +59,7 @@ pub(super) async fn get(
     let mut reply = match clients.send(bucket, request).await {
         Ok(reply) => reply,
         Err(error) if status(&error) == Some(304) => return Ok(None),
-        Err(error) => return Err(Error::from_aws("s3:GetObject", &url(bucket, key), &error).into()),
+        Err(error) => return Err(aws_error("s3:GetObject", &url(bucket, key), &error).into()),
     };
     let announced = usize::try_from(reply.content_length.unwrap_or(0)).unwrap_or(0);
     if announced > MAX_FILE_BYTES {
@@ -79,7 +81,7 @@ pub(super) async fn tag(clients: &Clients, bucket: &str, key: &str) -> Result<Op
         Ok(reply) => Ok(reply.e_tag),
         Err(error) if status(&error) == Some(404) => Ok(None),
         // Without s3:ListBucket, a missing key looks like a refusal.
-        Err(error) => Err(Error::from_aws("s3:GetObject and s3:ListBucket", &url(bucket, key), &error)),
+        Err(error) => Err(aws_error("s3:GetObject and s3:ListBucket", &url(bucket, key), &error)),
     }
 }
 
@@ -101,7 +103,7 @@ pub(super) async fn put(
         Ok(_) => Ok(true),
         // 409 is a race with another conditional write.
         Err(error) if matches!(status(&error), Some(409 | 412)) => Ok(false),
-        Err(error) => Err(Error::from_aws("s3:PutObject", &url(bucket, key), &error)),
+        Err(error) => Err(aws_error("s3:PutObject", &url(bucket, key), &error)),
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::{Allowance, Driver, Report};
 use backstop_engine::{Arrival, Content, Failure, Job};
 use backstop_host::LivePolicy;
-use backstop_queue::{Allowance, Driver, Report};
 use backstop_sim::Sqs;
 
 use crate::components::{self, TRIGGER, misbehaving};

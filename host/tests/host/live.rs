@@ -24,9 +24,9 @@ fn following(file: &NamedTempFile, hands: &Hands) -> LivePolicy {
 #[tokio::test]
 async fn with_no_location_the_stock_policy_decides() {
     let policy = LivePolicy::new(Hands::default().settings(Source::Stock), denied_aws());
-    let ruling = policy.for_batch().classify(&failing_with("TimeoutError")).await;
-    assert!(ruling.policy.starts_with("stock@"));
-    assert_eq!(ruling.verdict.unwrap().rule, "stock/timeout");
+    let answer = policy.for_batch().classify(&failing_with("TimeoutError")).await;
+    assert!(answer.policy.starts_with("stock@"));
+    assert_eq!(answer.verdict.unwrap().rule, "stock/timeout");
     assert_eq!(policy.take_news(), PolicyNews::default());
 }
 

@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_aws::Aws;
 use backstop_engine::Policies;
 use backstop_host::{LivePolicy, LoadError, Settings, Source};
-use backstop_queue::Aws;
 use backstop_tests::{aws_config, eventually};
 use parking_lot::Mutex;
 
@@ -146,8 +146,8 @@ async fn a_bucket_in_another_region_is_followed_and_remembered() {
 
 #[tokio::test]
 async fn a_cold_start_on_a_silent_store_gives_no_verdict() {
-    let ruling = ask(&Bucket::start(Answer::Hang).consumer(impatient())).await;
-    assert_eq!((&*ruling.policy, ruling.verdict), ("none", Err("no policy is loaded: it is still loading".into())));
+    let answer = ask(&Bucket::start(Answer::Hang).consumer(impatient())).await;
+    assert_eq!((&*answer.policy, answer.verdict), ("none", Err("no policy is loaded: it is still loading".into())));
 }
 
 #[tokio::test]

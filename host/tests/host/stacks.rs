@@ -49,7 +49,7 @@ fn a_body_of_the_costliest_shape_is_searched_within_the_limits() {
     let complaints = "a\n  No [type=x, input_value=0, input_type=int]\n".repeat(40);
     let mut scenario = Scenario::default();
     scenario.failure = Failure::new("ValidationError", format!("40 validation errors\n{complaints}"));
-    scenario.content.body = format!("[{tiny_objects}0]");
+    scenario.content.body = format!("[{tiny_objects}0]").into();
     let mut session = Policy::stock().unwrap().session();
     assert_eq!(session.classify(&scenario.case()).unwrap().action, Action::Park);
     assert!(session.usage().fuel < MAX_FUEL / 4, "{:?}", session.usage());

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use backstop_engine::{Case, Failure, Policies, Ruling, Timestamp};
+use backstop_aws::Aws;
+use backstop_driver::Clock;
+use backstop_engine::{Case, Failure, Policies, PolicyAnswer, Timestamp};
 use backstop_host::{LivePolicy, Location, STOCK_WASM, Scenario, Settings, Source, with_settings};
-use backstop_queue::{Aws, Clock};
 use backstop_tests::{aws_config, no_aws};
 
 pub(crate) fn rules(text: &str) -> Vec<u8> {
@@ -28,7 +29,7 @@ pub(crate) fn failing_with(error_type: &str) -> Case {
 }
 
 /// What a batch with one `LedgerClosed` is told.
-pub(crate) async fn ask(policy: &LivePolicy) -> Ruling {
+pub(crate) async fn ask(policy: &LivePolicy) -> PolicyAnswer {
     policy.for_batch().classify(&failing_with("LedgerClosed")).await
 }
 

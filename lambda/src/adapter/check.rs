@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use backstop_aws::{Aws, DynamoStore};
+use backstop_driver::{Error, Result, Sink, Store, within};
 use backstop_engine::{QueueInfo, Vars};
 use backstop_host::LivePolicy;
-use backstop_queue::{Aws, Broker, DynamoStore, Error, Mapping, Mappings, Result, Sqs, Store, within};
+use backstop_sqs::{Mapping, Mappings, Sqs};
 use futures_util::future::{OptionFuture, join_all};
 
 use super::check_report::{CheckReport, CheckedPart, Part, Reach};
@@ -98,9 +100,9 @@ impl Checker {
         let sqs = Sqs::new(self.aws.clone());
         let described = within(limit, "SQS", sqs.describe(queue)).await;
         let dead_letters = match &described {
-            Ok(QueueInfo { redrive: Some(policy), .. }) => {
-                let described = within(limit, "SQS", sqs.describe(&policy.target)).await;
-                Some(CheckedPart::new(Part::DeadLetterQueue, &policy.target, described.map(drop)))
+            Ok(QueueInfo { dead_letters: Some(id), .. }) => {
+                let described = within(limit, "SQS", sqs.describe(id)).await;
+                Some(CheckedPart::new(Part::DeadLetterQueue, id, described.map(drop)))
             }
             Ok(_) => {
                 let missing = Error::NotFound(format!("{queue} has no redrive policy"));

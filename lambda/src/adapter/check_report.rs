@@ -1,6 +1,6 @@
 //! The answer to the check event, as a function writes it and the doctor reads it.
 
-use backstop_queue::{Error, Result};
+use backstop_driver::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 /// What a function found that it can reach.

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use backstop_engine::{Arrival, Attribute, Delivery, Timestamp};
-use backstop_queue::SystemAttributes;
+use backstop_sqs::SystemAttributes;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::error::Category;

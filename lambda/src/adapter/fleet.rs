@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_aws::Aws;
+use backstop_driver::{Error, Handler, Receive, Report, Result, within};
 use backstop_engine::{Arrival, Outage, QueueInfo, SettingError, Timestamp, Vars, format_duration};
-use backstop_queue::{Aws, Error, Fleet, Handler, Mapping, Pause, PauseRecord, Receive, Report, Result, Watch, within};
+use backstop_sqs::{Mapping, MappingControl, Pause, PauseRecord, Watch};
 use parking_lot::Mutex;
 use tracing::{error, warn};
 
@@ -19,7 +21,7 @@ const AFTER_A_REFUSAL: Duration = Duration::from_mins(45);
 const WATCH_FRESH_FOR: Duration = Duration::from_mins(30);
 
 pub(super) struct AutoPause {
-    fleet: Fleet,
+    fleet: MappingControl,
     after: Option<Duration>,
     /// An observing function pauses nothing and receives nothing.
     observing: bool,
@@ -35,7 +37,7 @@ struct Resumption {
 impl AutoPause {
     pub(super) fn from_vars(aws: &Aws, vars: &Vars) -> Result<Self, SettingError> {
         Ok(Self {
-            fleet: Fleet::new(aws.clone()),
+            fleet: MappingControl::new(aws.clone()),
             after: vars.duration("BACKSTOP_PAUSE_AFTER")?,
             observing: Mode::from_vars(vars)? == Mode::Observe,
             next_try: Mutex::default(),

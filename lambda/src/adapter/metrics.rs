@@ -5,8 +5,8 @@ use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::Report;
 use backstop_engine::{Class, Decision, HoldCause, Outcome, SettingError, Signal, Timestamp, Vars};
-use backstop_queue::Report;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 

@@ -14,9 +14,11 @@ mod reply;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_aws::{Aws, DynamoStore};
+use backstop_driver::{Allowance, Broker, Driver, DriverBuilder, Handler, Report};
 use backstop_engine::{Arrival, Settings, Timestamp, Vars};
 use backstop_host::LivePolicy;
-use backstop_queue::{Allowance, Aws, Broker, Driver, DriverBuilder, DynamoStore, Handler, Report, Sqs};
+use backstop_sqs::Sqs;
 
 pub use self::check::CheckRequest;
 use self::check::Checker;

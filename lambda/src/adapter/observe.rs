@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backstop_driver::{
+    Allowance, Broker, Driver, DriverBuilder, Entries, Error, Handler, Hide, Receive, Report, Result, Sink, Source,
+};
 use backstop_engine::{
     Action, Arrival, Case, Class, Delivery, Failure, History, Job, Limits, Message, Order, Outgoing, Policies,
     QueueInfo, Settings, Verdict,
-};
-use backstop_queue::{
-    Allowance, Broker, Driver, DriverBuilder, Entries, Error, Handler, Hide, Receive, Report, Result,
 };
 
 use super::{Adapter, Invocation};
@@ -22,21 +22,24 @@ const MOST_SUSPECTS: usize = 100;
 pub(super) struct Untouched(pub(super) Option<Arc<dyn Broker>>);
 
 #[async_trait]
-impl Broker for Untouched {
+impl Sink for Untouched {
     fn limits(&self) -> Limits {
-        Limits::SQS
+        backstop_sqs::LIMITS
     }
 
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
         self.0.as_ref().ok_or_else(|| Error::Invalid("Backstop is only observing".into()))?.describe(queue).await
     }
 
-    async fn receive(&self, _queue: &str, _how: Receive) -> Result<Vec<Delivery>> {
-        Err(Error::Invalid("Backstop is only observing, so it receives nothing".into()))
-    }
-
     async fn send(&self, _queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
         Ok(vec![Ok(()); messages.len()])
+    }
+}
+
+#[async_trait]
+impl Source for Untouched {
+    async fn receive(&self, _queue: &str, _how: Receive) -> Result<Vec<Delivery>> {
+        Err(Error::Invalid("Backstop is only observing, so it receives nothing".into()))
     }
 
     async fn hide(&self, _queue: &str, changes: &[&Hide]) -> Result<Entries> {
@@ -47,6 +50,8 @@ impl Broker for Untouched {
         Ok(vec![Ok(()); receipts.len()])
     }
 }
+
+impl Broker for Untouched {}
 
 pub(super) struct Observer {
     /// Runs a Rust handler, and does no more with a failure than leave it on its queue.

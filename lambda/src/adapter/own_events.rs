@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use backstop_queue::Handler;
+use backstop_driver::Handler;
 
 use super::{Adapter, Event, Invocation, InvokeError, Reply};
 

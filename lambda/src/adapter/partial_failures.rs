@@ -4,8 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_aws::Aws;
+use backstop_driver::{Clock, within};
 use backstop_engine::{SettingError, Timestamp, Vars};
-use backstop_queue::{Aws, Clock, Mapping, Mappings, within};
+use backstop_sqs::{Mapping, Mappings};
 use parking_lot::Mutex;
 
 // Lambda's control plane takes only 15 calls a second from a whole account. So an answer is trusted

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use backstop_driver::Report;
 use backstop_engine::Decision;
-use backstop_queue::Report;
 use serde::Serialize;
 
 use super::partial_failures::Flag;

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::io;
 
-use backstop_engine::{Cause, Failure};
+use backstop_engine::{Failure, InnerError};
 
 const LONGEST_CHAIN: usize = 32;
 
@@ -11,7 +11,7 @@ const LONGEST_CHAIN: usize = 32;
 pub(super) fn failure(name: Option<&str>, error: &(dyn Error + 'static)) -> Failure {
     let chain: Vec<_> = std::iter::successors(Some(error), |error| beneath(*error)).take(LONGEST_CHAIN).collect();
     let causes: Vec<_> =
-        chain[1..].iter().map(|error| Cause { error_type: type_of(*error), message: error.to_string() }).collect();
+        chain[1..].iter().map(|error| InnerError { error_type: type_of(*error), message: error.to_string() }).collect();
     // Context added on the way up has no type of its own, so the first real one stands for it.
     let known = name.map(|name| name.split('<').next().unwrap_or(name).to_owned()).into_iter();
     let error_type = known.chain(chain.iter().map(|error| type_of(*error))).find(|name| !name.is_empty());

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use backstop_engine::{Cause, Failure, Stage};
+use backstop_engine::{Failure, InnerError, Stage};
 use serde_json::Value;
 
 use super::hook::Notes;
@@ -32,7 +32,7 @@ impl Errors {
 pub(super) fn crash(outer: Failure, mut stray: Failure) -> Failure {
     if outer.error_type != stray.error_type {
         let error_type = stray.full_type.take().unwrap_or(stray.error_type);
-        stray.causes.insert(0, Cause { error_type, message: stray.message });
+        stray.causes.insert(0, InnerError { error_type, message: stray.message });
         (stray.error_type, stray.message) = (outer.error_type, outer.message);
     }
     stray.at(Stage::Crash)
@@ -83,14 +83,14 @@ fn ruby_class(error_type: &str) -> Option<&str> {
 
 /// Java's open-source client leaves causes out. But an exception that only wraps another takes
 /// that one's class and text for its own text, as in `java.sql.SQLException: no route`.
-fn java_causes(message: &str) -> Vec<Cause> {
+fn java_causes(message: &str) -> Vec<InnerError> {
     const MAX_DEPTH: usize = 8;
     let wrapped = |text: &str| {
         let (class, message) = text.split_once(": ").unwrap_or((text, ""));
         let is_class = class.contains('.')
             && (class.ends_with("Exception") || class.ends_with("Error"))
             && class.chars().all(|sign| sign.is_alphanumeric() || "._$".contains(sign));
-        is_class.then(|| Cause { error_type: class.into(), message: message.into() })
+        is_class.then(|| InnerError { error_type: class.into(), message: message.into() })
     };
     std::iter::successors(wrapped(message), |cause| wrapped(&cause.message)).take(MAX_DEPTH).collect()
 }

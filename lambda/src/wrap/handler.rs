@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use backstop_driver::Handler;
 use backstop_engine::{Failure, Grouping, Job, Timestamp};
-use backstop_queue::Handler;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderValue};

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backstop_driver::{Clock, Handler};
 use backstop_engine::{Failure, Grouping, Job, Timestamp};
-use backstop_queue::{Clock, Handler};
 use futures_util::future::BoxFuture;
 use http::HeaderValue;
 use parking_lot::Mutex;

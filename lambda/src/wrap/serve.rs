@@ -7,8 +7,8 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backstop_driver::DriverBuilder;
 use backstop_engine::{Arrival, Settings, Timestamp, Vars};
-use backstop_queue::DriverBuilder;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
 use nix::sys::signal::Signal;
@@ -34,6 +34,8 @@ const MAX_CONCURRENCY: &str = "AWS_LAMBDA_MAX_CONCURRENCY";
 const EXEC_WRAPPER: &str = "AWS_LAMBDA_EXEC_WRAPPER";
 /// Left for telling Lambda that an invocation is over, however the runtime is doing.
 const CLOSING_TIME: Duration = Duration::from_millis(40);
+/// With less than this left, starting a process could make the invocation late.
+const RESTART_TIME: Duration = Duration::from_millis(300);
 /// The most that Lambda gives a sandbox to shut down.
 const SHUTDOWN_TIME: Duration = Duration::from_secs(2);
 
@@ -133,7 +135,10 @@ impl Wrapper {
             Err(_) => self.pass(&headers, payload).await?,
         }
         // Our next request lets Lambda freeze the sandbox, so the runtime's own comes first.
-        if let Ok(Err(error)) = ready().await {
+        // A runtime that was stopped at the deadline starts again in the next invocation.
+        if clock.until(invocation.deadline) > RESTART_TIME
+            && let Ok(Err(error)) = ready().await
+        {
             log_failed_restart(&error);
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstop_queue::Error;
+use backstop_driver::Error;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
+use backstop_driver::Report;
 use backstop_engine::{Content, Context, Delivery, Outcome, Reason, Signal, State};
-use backstop_queue::Report;
 
 use super::World;
 use crate::{Outage, Scenario, Summary};

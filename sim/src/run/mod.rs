@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use backstop_driver::{Clock, Entry};
 use backstop_engine::Timestamp;
-use backstop_queue::{Clock, Entry};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 

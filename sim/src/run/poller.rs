@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_engine::{Arrival, Delivery, Limits};
+use backstop_engine::{Arrival, Delivery};
 use futures_util::FutureExt;
 use futures_util::future::FusedFuture;
 use tokio::task::JoinSet;
@@ -66,7 +66,7 @@ pub(super) async fn run(world: &Arc<World>, consumer: &dyn Consumer, progress: &
 }
 
 fn requests_for(messages: usize) -> u64 {
-    messages.div_ceil(Limits::SQS.batch_entries) as u64
+    messages.div_ceil(backstop_sqs::LIMITS.batch_entries) as u64
 }
 
 fn start(world: &Arc<World>, consumer: &dyn Consumer) -> Running {

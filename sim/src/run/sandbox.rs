@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use async_trait::async_trait;
+use backstop_driver::{Broker, Handler};
 use backstop_engine::{Delivery, Failure, Job, Message, Timestamp};
-use backstop_queue::{Broker, Handler};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 

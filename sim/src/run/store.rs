@@ -4,8 +4,8 @@ use std::future::pending;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backstop_driver::{Entry, Error, Result, Store};
 use backstop_engine::{ParkedKey, Timestamp};
-use backstop_queue::{Entry, Error, Result, Store};
 use tokio::time::{Instant, sleep};
 
 use super::sandbox::Sandbox;

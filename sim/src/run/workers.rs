@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backstop_driver::{Broker, Entries, Hide, Receive, Report, Result, Sink, Source, Until, Worker};
 use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
-use backstop_queue::{Broker, Entries, Hide, Receive, Report, Result, Until, Worker};
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::sync::{Notify, oneshot, watch};
@@ -87,7 +87,7 @@ struct Link {
 }
 
 #[async_trait]
-impl Broker for Link {
+impl Sink for Link {
     fn limits(&self) -> Limits {
         self.sandbox.world.sqs.limits()
     }
@@ -96,6 +96,13 @@ impl Broker for Link {
         self.sandbox.world.sqs.describe(queue).await
     }
 
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        self.sandbox.world.sqs.send(queue, messages).await
+    }
+}
+
+#[async_trait]
+impl Source for Link {
     /// As on SQS, a poll goes on when its caller has gone, and what it then takes has spent a receive.
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
         let (world, queue, started) = (self.sandbox.world.clone(), queue.to_owned(), Instant::now());
@@ -116,10 +123,6 @@ impl Broker for Link {
         Ok(deliveries)
     }
 
-    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
-        self.sandbox.world.sqs.send(queue, messages).await
-    }
-
     async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
         self.sandbox.world.sqs.hide(queue, changes).await
     }
@@ -128,3 +131,5 @@ impl Broker for Link {
         self.sandbox.world.sqs.delete(queue, receipts).await
     }
 }
+
+impl Broker for Link {}

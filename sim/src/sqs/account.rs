@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use backstop_driver::{Error, Result};
 use backstop_engine::{Delivery, Outgoing, Timestamp};
-use backstop_queue::{Error, Result};
 
 use super::queue::Queue;
 use super::shelf::Key;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backstop_driver::{Broker, Entries, Error, Hide, Receive, Result, Sink, Source};
 use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo};
-use backstop_queue::{Broker, Entries, Error, Hide, Receive, Result};
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::account::Account;
@@ -15,9 +15,9 @@ use super::{Call, Fault, Op, Request, Sqs};
 const LONGEST_POLL: Duration = Duration::from_secs(20);
 
 #[async_trait]
-impl Broker for Sqs {
+impl Sink for Sqs {
     fn limits(&self) -> Limits {
-        Limits::SQS
+        backstop_sqs::LIMITS
     }
 
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
@@ -26,13 +26,16 @@ impl Broker for Sqs {
         self.end(fault, info).await
     }
 
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        Ok(self.send_for_ids(queue, messages).await?.into_iter().map(|entry| entry.map(drop)).collect())
+    }
+}
+
+#[async_trait]
+impl Source for Sqs {
     async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
         let fault = self.begin(Op::Receive, queue, || Request::Receive(how)).await?;
         self.end(fault, self.poll(queue, how).await).await
-    }
-
-    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
-        Ok(self.send_for_ids(queue, messages).await?.into_iter().map(|entry| entry.map(drop)).collect())
     }
 
     async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
@@ -54,6 +57,8 @@ impl Broker for Sqs {
     }
 }
 
+impl Broker for Sqs {}
+
 fn owned<T: Clone>(entries: &[&T]) -> Vec<T> {
     entries.iter().copied().cloned().collect()
 }
@@ -63,7 +68,7 @@ impl Sqs {
     pub async fn send_for_ids(&self, queue: &str, messages: &[&Outgoing]) -> Result<Vec<Result<String>>> {
         let fault = self.begin(Op::Send, queue, || Request::Send(owned(messages))).await?;
         let bytes: usize = messages.iter().map(|message| message.content.size()).sum();
-        let entries = if bytes > Limits::SQS.batch_bytes {
+        let entries = if bytes > backstop_sqs::LIMITS.batch_bytes {
             Err(Error::Invalid(format!("AWS.SimpleQueueService.BatchRequestTooLong: it has {bytes} bytes")))
         } else {
             self.batch(queue, messages, &fault, |account, message| account.send(queue, message.clone()))
@@ -72,10 +77,10 @@ impl Sqs {
     }
 
     async fn poll(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
-        if !(1..=Limits::SQS.batch_entries).contains(&how.max) || how.wait > LONGEST_POLL {
+        if !(1..=backstop_sqs::LIMITS.batch_entries).contains(&how.max) || how.wait > LONGEST_POLL {
             return Err(invalid("a receive takes 1 to 10 messages and waits up to 20 seconds"));
         }
-        if how.visibility > Limits::SQS.hide {
+        if how.visibility > backstop_sqs::LIMITS.hide {
             return Err(invalid("VisibilityTimeout must be from 0 to 43200"));
         }
         let deadline = Instant::now() + how.wait;
@@ -98,7 +103,7 @@ impl Sqs {
         if entries.is_empty() {
             return refuse("EmptyBatchRequest");
         }
-        if entries.len() > Limits::SQS.batch_entries {
+        if entries.len() > backstop_sqs::LIMITS.batch_entries {
             return refuse("TooManyEntriesInBatchRequest");
         }
         let mut account = self.account();

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use backstop_driver::{Error, Hide, Receive};
 use backstop_engine::{Outgoing, Timestamp};
-use backstop_queue::{Error, Hide, Receive};
 use serde::Serialize;
 
 /// A kind of call.

@@ -28,7 +28,7 @@ struct Extras {
 
 impl Item {
     pub(super) fn new(id: u64, content: Content) -> Box<Self> {
-        let Content { body, attributes, group, trace } = content;
+        let Content { body, attributes, group, trace, .. } = content;
         let has_extras = !attributes.is_empty() || trace.is_some();
         let extras = has_extras.then(|| {
             let mut attributes = Vec::from_iter(attributes);
@@ -38,7 +38,7 @@ impl Item {
         // Copied, because shrinking in place leaves the spare bytes as holes in the heap.
         Box::new(Self {
             id,
-            body: body.as_str().into(),
+            body: body.lossy().into(),
             group: group.as_deref().map(Into::into),
             extras,
             ..Self::default()
@@ -48,6 +48,6 @@ impl Item {
     pub(super) fn content(&self) -> Content {
         let Extras { attributes, trace } = self.extras.as_deref().cloned().unwrap_or_default();
         let group = self.group.as_deref().map(Into::into);
-        Content { body: self.body.as_ref().into(), attributes: attributes.into_iter().collect(), group, trace }
+        Content { attributes: attributes.into_iter().collect(), group, trace, ..Content::new(&*self.body) }
     }
 }

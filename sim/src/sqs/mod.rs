@@ -10,12 +10,13 @@ mod spec;
 #[cfg(test)]
 mod tests;
 
+use backstop_sqs::RedrivePolicy;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use backstop_engine::{Content, Delivery, Depth, Outgoing, QueueInfo, RedrivePolicy, Timestamp};
-use backstop_queue::{Clock, Result};
+use backstop_driver::{Clock, Result};
+use backstop_engine::{Content, Delivery, Depth, Outgoing, QueueInfo, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
@@ -25,7 +26,7 @@ use queue::Queue;
 pub use queue::{Stored, Tally};
 pub use spec::QueueSpec;
 
-/// SQS with every limit enforced, as a [`Broker`](backstop_queue::Broker). Clones share the queues.
+/// SQS with every limit enforced, as a [`Broker`](backstop_driver::Broker). Clones share the queues.
 ///
 /// A queue is given by its name, ARN or URL. The methods here, unlike the broker's, stand for
 /// producers, Lambda's poller and observers: they meet no faults and count as no calls. Those that
@@ -145,7 +146,7 @@ impl Sqs {
     pub fn take(&self, queue: &str, max: usize) -> Vec<Delivery> {
         let taken = self.account().receive(queue, max, None);
         match taken {
-            Err(backstop_queue::Error::OverLimit(_)) => Vec::new(),
+            Err(backstop_driver::Error::OverLimit(_)) => Vec::new(),
             taken => taken.expect("the queue exists"),
         }
     }
@@ -164,7 +165,7 @@ impl Sqs {
 
     /// The body of every message on a queue, oldest first.
     pub fn bodies(&self, queue: &str) -> Vec<String> {
-        self.with(queue, |queue, _| queue.shelf.iter().map(|(_, item)| item.content().body).collect())
+        self.with(queue, |queue, _| queue.shelf.iter().map(|(_, item)| item.content().body.to_string()).collect())
     }
 
     /// Shows `see` what each message holds, one at a time.

@@ -4,8 +4,8 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
-use backstop_queue::{Error, Hide, Result};
+use backstop_driver::{Error, Hide, Result};
+use backstop_engine::{Delivery, Outgoing, QueueInfo, Timestamp};
 use sha2::{Digest, Sha256};
 
 use super::item::Item;
@@ -79,7 +79,9 @@ impl Queue {
             visibility: self.spec.visibility,
             retention: self.spec.retention,
             limits: self.spec.limits(),
-            redrive: self.spec.redrive.clone(),
+            wait: backstop_engine::Wait::Hide,
+            dead_letters: self.spec.redrive.as_ref().map(|policy| policy.target.clone()),
+            max_receives: self.spec.redrive.as_ref().map(|policy| policy.max_receives),
             depth: self.shelf.depth(),
         }
     }
@@ -87,7 +89,7 @@ impl Queue {
     /// Returns the message's id. `key` is new, and holds the time.
     pub(super) fn send(&mut self, message: Outgoing, key: Key) -> Result<String> {
         self.spec.limits().check(&message.content).map_err(invalid)?;
-        if message.delay > Limits::SQS.delay {
+        if message.delay > backstop_sqs::LIMITS.delay {
             return Err(invalid("DelaySeconds must be from 0 to 900"));
         }
         let deduplication_id = self.deduplication_id(&message)?;
@@ -120,7 +122,7 @@ impl Queue {
             (true, Some(id)) if well_formed(id) => Ok(Some(id.as_str().into())),
             (true, Some(_)) => Err(invalid("a MessageDeduplicationId is 1 to 128 ASCII letters, digits or marks")),
             (true, None) if self.spec.content_deduplication => {
-                Ok(Some(hex::encode(Sha256::digest(&message.content.body)).into()))
+                Ok(Some(hex::encode(Sha256::digest(message.content.body.as_bytes())).into()))
             }
             (true, None) => Err(invalid("the queue needs ContentBasedDeduplication or a MessageDeduplicationId")),
         }
@@ -175,7 +177,7 @@ impl Queue {
             return Err(Error::Invalid("AWS.SimpleQueueService.MessageNotInflight: the message is visible".into()));
         }
         // Some time always passes between a receive and the next call, even if the clock shows none.
-        if now.since(item.last_received_at).saturating_add(change.duration) >= Limits::SQS.hide {
+        if now.since(item.last_received_at).saturating_add(change.duration) >= backstop_sqs::LIMITS.hide {
             return Err(invalid("the total VisibilityTimeout is beyond the limit of 43200 seconds"));
         }
         self.shelf.update(key, |item| item.hidden_until = Some(now + change.duration));

@@ -1,8 +1,9 @@
 //! The settings of a modelled queue.
 
+use backstop_sqs::RedrivePolicy;
 use std::time::Duration;
 
-use backstop_engine::{Limits, RedrivePolicy};
+use backstop_engine::Limits;
 
 /// How to create a queue. A name that ends in `.fifo` makes it a FIFO queue.
 #[derive(Clone, Debug)]
@@ -35,7 +36,7 @@ impl QueueSpec {
             visibility: Duration::from_secs(30),
             retention: Duration::from_hours(4 * 24),
             delay: Duration::ZERO,
-            message_bytes: Limits::SQS.message_bytes,
+            message_bytes: backstop_sqs::LIMITS.message_bytes,
             content_deduplication: false,
             redrive: None,
             in_flight_limit: 120_000,
@@ -54,7 +55,7 @@ impl QueueSpec {
     }
 
     pub(crate) fn limits(&self) -> Limits {
-        Limits { message_bytes: self.message_bytes, ..Limits::SQS }
+        Limits { message_bytes: self.message_bytes, ..backstop_sqs::LIMITS }
     }
 }
 

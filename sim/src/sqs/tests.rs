@@ -1,5 +1,5 @@
+use backstop_driver::{Broker, Error, Hide, Receive, Sink, Source};
 use backstop_engine::{Attribute, Content};
-use backstop_queue::{Broker, Error, Hide, Receive};
 
 use super::*;
 
@@ -17,7 +17,7 @@ fn ordered(body: &str) -> Outgoing {
 }
 
 fn bodies(deliveries: &[Delivery]) -> Vec<&str> {
-    deliveries.iter().map(|delivery| delivery.content.body.as_str()).collect()
+    deliveries.iter().map(|delivery| delivery.content.body.lossy()).collect()
 }
 
 async fn hide(sqs: &Sqs, queue: &str, delivery: &Delivery, seconds: u32) -> Result<()> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_queue::{Error, Result};
+use backstop_driver::{Error, Result};
 use hyper::Method;
 use serde_json::{Value, json};
 

@@ -1,6 +1,6 @@
 //! Lambda's operations on event source mappings.
 
-use backstop_queue::{Error, Result};
+use backstop_driver::{Error, Result};
 use hyper::Method;
 use serde_json::{Value, json};
 

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use backstop_driver::{Error, Hide, Receive, Result, Source};
 use backstop_engine::{Attribute, AttributeValue, Content, Delivery, Outgoing};
-use backstop_queue::{Broker, Error, Hide, Receive, Result};
 use backstop_sim::Sqs;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
@@ -111,6 +111,7 @@ fn outgoing(entry: &Value) -> Result<Outgoing> {
             .collect::<Result<_>>()?,
         group: optional(&entry["MessageGroupId"]),
         trace: optional(&entry["MessageSystemAttributes"]["AWSTraceHeader"]["StringValue"]),
+        ..Content::default()
     };
     let delay = seconds(entry, "DelaySeconds")?.unwrap_or_default();
     Ok(Outgoing { content, deduplication_id: optional(&entry["MessageDeduplicationId"]), delay })
@@ -139,6 +140,7 @@ fn message(delivery: &Delivery, input: &Value) -> Value {
     let attributes = delivery.content.attributes.iter().filter(|(name, _)| wanted(name, &["MessageAttributeNames"]));
     let attributes = attributes.map(|(name, Attribute { data_type, value })| {
         let entry = match value {
+            AttributeValue::Null => json!({ "DataType": data_type }),
             AttributeValue::Text(text) => json!({ "DataType": data_type, "StringValue": text }),
             AttributeValue::Binary(bytes) => {
                 json!({ "DataType": data_type, "BinaryValue": BASE64_STANDARD.encode(bytes) })

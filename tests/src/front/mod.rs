@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use aws_config::SdkConfig;
-use backstop_queue::{Aws, Error, Result};
+use backstop_aws::Aws;
+use backstop_driver::{Error, Result};
 use backstop_sim::Sqs;
 use parking_lot::Mutex;
 use serde_json::{Value, json};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use backstop_queue::{Broker, Result};
+use backstop_driver::{Result, Sink};
 use backstop_sim::QueueSpec;
 use serde_json::{Value, json};
 
@@ -43,8 +43,8 @@ impl Service {
         let queue = text(input, "QueueUrl")?;
         let info = self.sqs.describe(queue).await?;
         let spec = self.sqs.spec(queue)?;
-        let redrive = info.redrive.map(|policy| {
-            json!({ "deadLetterTargetArn": policy.target, "maxReceiveCount": policy.max_receives }).to_string()
+        let redrive = info.dead_letters.zip(info.max_receives).map(|(target, max_receives)| {
+            json!({ "deadLetterTargetArn": target, "maxReceiveCount": max_receives }).to_string()
         });
         let modelled = [
             ("QueueArn", Some(info.id)),

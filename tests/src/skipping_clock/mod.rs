@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Weak};
 
+use backstop_driver::Clock;
 use backstop_engine::Timestamp;
-use backstop_queue::Clock;
 use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 

@@ -137,7 +137,7 @@ fn a_context_with_no_room_is_logged_without_what_a_producer_forged() {
     let mut content = Content::new("walrus ");
     content.attributes.insert(CONTEXT_ATTRIBUTE.into(), Attribute::text(forged.to_string()));
     content.attributes.insert("number".into(), Attribute::text("error-0"));
-    content.body += &" ".repeat((1 << 20) - content.size());
+    content.body = format!("{}{}", content.body, " ".repeat((1 << 20) - content.size())).into();
     front.sqs().put(&queue, content).unwrap();
     std::fs::write(folder.path().join("0"), "no walrus").unwrap();
 

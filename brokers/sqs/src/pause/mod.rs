@@ -5,20 +5,22 @@ mod tags;
 
 pub use self::record::{Pause, PauseRecord, Watch};
 use self::tags::Tags;
-use crate::{Aws, Mapping, Mappings, Result, Sqs};
+use crate::{Mapping, Mappings, Sqs};
+use backstop_aws::Aws;
+use backstop_driver::Result;
 
 const PAUSE_TAG: &str = "backstop:pause";
 const WATCH_TAG: &str = "backstop:watch";
 
 /// The switch on every instance of a function at once.
 #[derive(Debug)]
-pub struct Fleet {
+pub struct MappingControl {
     /// The mappings.
     pub mappings: Mappings,
     sqs: Sqs,
 }
 
-impl Fleet {
+impl MappingControl {
     /// Makes no client and no call until it is used.
     pub fn new(aws: Aws) -> Self {
         Self { mappings: Mappings::new(aws.clone()), sqs: Sqs::new(aws) }

@@ -4,7 +4,9 @@
 //! can be told to leave alone. The queue is their second place, with the mapping's id after each key.
 //! Either place is enough.
 
-use crate::{Error, Mapping, Mappings, Result, Sqs};
+use crate::{Mapping, Mappings, Sqs};
+use backstop_aws::aws_error;
+use backstop_driver::{Error, Result};
 
 /// A key, without any mapping's id, and its value.
 type Tag = (String, String);
@@ -39,12 +41,12 @@ impl Tags<'_> {
     pub(super) async fn remove(&self, key: &str) -> Result<()> {
         let on_mapping = async {
             let request = self.mappings.client().await.untag_resource().resource(self.arn()).tag_keys(key);
-            request.send().await.map(drop).map_err(|error| Error::from_aws("lambda:UntagResource", &self.arn(), &error))
+            request.send().await.map(drop).map_err(|error| aws_error("lambda:UntagResource", &self.arn(), &error))
         };
         let on_queue = async {
             let (client, url) = self.sqs.locate(&self.mapping.queue).await?;
             let untagged = client.untag_queue().queue_url(url).tag_keys(self.queue_key(key)).send().await;
-            untagged.map(drop).map_err(|error| Error::from_aws("sqs:UntagQueue", &self.mapping.queue, &error))
+            untagged.map(drop).map_err(|error| aws_error("sqs:UntagQueue", &self.mapping.queue, &error))
         };
         let (on_mapping, on_queue) = tokio::join!(on_mapping, on_queue);
         from_either(on_mapping, on_queue).map(drop)
@@ -52,14 +54,14 @@ impl Tags<'_> {
 
     async fn read_mapping(&self) -> Result<Vec<Tag>> {
         let listed = self.mappings.client().await.list_tags().resource(self.arn()).send().await;
-        let listed = listed.map_err(|error| Error::from_aws("lambda:ListTags", &self.arn(), &error))?;
+        let listed = listed.map_err(|error| aws_error("lambda:ListTags", &self.arn(), &error))?;
         Ok(listed.tags.into_iter().flatten().collect())
     }
 
     async fn read_queue(&self) -> Result<Vec<Tag>> {
         let (client, url) = self.sqs.locate(&self.mapping.queue).await?;
         let listed = client.list_queue_tags().queue_url(url).send().await;
-        let listed = listed.map_err(|error| Error::from_aws("sqs:ListQueueTags", &self.mapping.queue, &error))?;
+        let listed = listed.map_err(|error| aws_error("sqs:ListQueueTags", &self.mapping.queue, &error))?;
         let ending = self.queue_key("");
         let of_this_mapping = |(key, value): Tag| Some((key.strip_suffix(&ending)?.to_owned(), value));
         Ok(listed.tags.into_iter().flatten().filter_map(of_this_mapping).collect())
@@ -67,13 +69,13 @@ impl Tags<'_> {
 
     async fn write_mapping(&self, key: &str, value: &str) -> Result<()> {
         let tagged = self.mappings.client().await.tag_resource().resource(self.arn()).tags(key, value).send().await;
-        tagged.map(drop).map_err(|error| Error::from_aws("lambda:TagResource", &self.arn(), &error))
+        tagged.map(drop).map_err(|error| aws_error("lambda:TagResource", &self.arn(), &error))
     }
 
     async fn write_queue(&self, key: &str, value: &str) -> Result<()> {
         let (client, url) = self.sqs.locate(&self.mapping.queue).await?;
         let tagged = client.tag_queue().queue_url(url).tags(self.queue_key(key), value).send().await;
-        tagged.map(drop).map_err(|error| Error::from_aws("sqs:TagQueue", &self.mapping.queue, &error))
+        tagged.map(drop).map_err(|error| aws_error("sqs:TagQueue", &self.mapping.queue, &error))
     }
 
     fn queue_key(&self, key: &str) -> String {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::Driver;
 use backstop_engine::{Content, Failure, Job, Vars};
 use backstop_host::Policy;
 use backstop_lambda::adapter::{Adapter, Event, Invocation};
-use backstop_queue::Driver;
 use backstop_tests::{Front, Function, Mapping, sqs_event};
 
 use super::rig::{MINUTE, SECOND};

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use backstop_driver::{Bulk, Receive, Sink, Source};
 use backstop_engine::{Class, Content, Message, Outgoing};
-use backstop_queue::{Broker, Bulk, Receive, Sqs};
+use backstop_sqs::Sqs;
 use backstop_tests::{Ministack, eventually, example};
 use serde_json::json;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use backstop_driver::{Allowance, Driver, Handler, ParkedKeys};
 use backstop_engine::{Arrival, Failure, Job, Order, Reason};
-use backstop_queue::{Allowance, Driver, Handler, ParkedKeys};
 use backstop_sim::{Fault, Op};
 
 use super::rig::{Rig, SECOND};

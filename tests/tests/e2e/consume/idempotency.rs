@@ -6,8 +6,10 @@ use anyhow::Result;
 use aws_sdk_dynamodb::types::{
     AttributeDefinition, AttributeValue, BillingMode, KeySchemaElement, KeyType, ScalarAttributeType,
 };
+use backstop_aws::DynamoStore;
+use backstop_driver::{ParkedKeys, Store};
+use backstop_embedded::Embedded;
 use backstop_engine::{Attribute, CONTEXT_ATTRIBUTE, Content, IdempotencyKey, Stage, Timestamp};
-use backstop_queue::{DynamoStore, Embedded, ParkedKeys, Store};
 use backstop_tests::{Front, Function, Mapping, Ministack, command, example};
 
 use super::rig::{HOUR, Rig, SECOND};

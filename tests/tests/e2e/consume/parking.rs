@@ -1,7 +1,7 @@
 //! Parking: the context, the limits of SQS, and what happens when a send fails.
 
+use backstop_driver::Error;
 use backstop_engine::{Action, Attribute, CONTEXT_ATTRIBUTE, Class, Content, Reason, Stage};
-use backstop_queue::Error;
 use backstop_sim::{Fault, Op};
 
 use super::rig::{Rig, policy};

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use aws_sdk_sqs::types::QueueAttributeName;
-use backstop_queue::{Clock, Fleet, Pause, Sqs};
+use backstop_driver::Clock;
+use backstop_sqs::{MappingControl, Pause, Sqs};
 use backstop_tests::{Ministack, Queues, backstop, eventually, example};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -86,7 +87,7 @@ async fn an_outage_pauses_the_mapping_and_a_probe_resumes_it() -> Result<()> {
 #[tokio::test]
 async fn a_persons_pause_stands_and_ours_ends_before_retention() -> Result<()> {
     let stack = Stack::start().await?;
-    let fleet = Fleet::new(stack.ministack.aws());
+    let fleet = MappingControl::new(stack.ministack.aws());
     let mapping = async || fleet.mappings.list(None, Some(&stack.queues.arn)).await.unwrap().remove(0);
 
     assert_eq!(stack.paused_by("pause"), "person");

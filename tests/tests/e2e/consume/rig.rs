@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::{Clock, Driver, Handler, Store};
+use backstop_embedded::Embedded;
 use backstop_engine::{
     Action, Case, Class, Content, Context, Failure, Job, Message, Outgoing, Policies, Settings, Timestamp, Verdict,
 };
 use backstop_host::Policy;
 use backstop_lambda::adapter::{Adapter, Event, Invocation};
-use backstop_queue::{Clock, Driver, Embedded, Handler, Store};
 use backstop_sim::{QueueSpec, Sqs};
 use backstop_tests::sqs_event;
 use parking_lot::Mutex;
@@ -95,7 +96,7 @@ impl Rig {
             .partition(|delivery| reply.batch_item_failures.iter().any(|item| item.item_identifier == delivery.id));
         done.iter().for_each(|delivery| self.sqs.remove(&self.queue, &delivery.receipt).unwrap());
         assert_eq!(self.sqs.refusals(), [""; 0], "a call broke a rule of SQS");
-        failed.into_iter().map(|delivery| delivery.content.body).collect()
+        failed.into_iter().map(|delivery| delivery.content.body.to_string()).collect()
     }
 
     /// Invokes until the queue is empty.

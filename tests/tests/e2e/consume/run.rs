@@ -5,8 +5,8 @@ use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 
+use backstop_embedded::Embedded;
 use backstop_engine::Content;
-use backstop_queue::Embedded;
 use backstop_sim::{Op, QueueSpec};
 use backstop_tests::{Front, backstop, no_aws, repository, wait_until};
 use nix::sys::signal::{Signal, kill};
@@ -39,7 +39,7 @@ impl Folder {
 
     fn bodies(&self, queue: &str) -> Vec<String> {
         let (page, _) = Embedded::open(&self.0.path().join("q.db")).unwrap().browse(queue, 0).unwrap();
-        page.into_iter().map(|delivery| delivery.content.body).collect()
+        page.into_iter().map(|delivery| delivery.content.body.to_string()).collect()
     }
 }
 

@@ -1,11 +1,12 @@
 //! What the commands add to the library: signals, the terminal, exit statuses and text.
 
+use backstop_sqs::RedrivePolicy;
 use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::process::Stdio;
 use std::time::Duration;
 
-use backstop_engine::{Attribute, Content, RedrivePolicy};
+use backstop_engine::{Attribute, Content};
 use backstop_sim::{Fault, Op, QueueSpec};
 use backstop_tests::{Front, binary, command, no_aws, repository, wait_until};
 use nix::sys::signal::{Signal, kill};
@@ -147,7 +148,7 @@ fn a_message_with_no_room_to_name_its_source_goes_to_the_only_one() {
     assert_eq!(shell.json("dlq redrive orders --yes", 3)["replayed"], 1);
     assert_eq!((sqs.depth("orders").total(), sqs.bodies("orders-dlq")), (1, vec!["a stray".into()]));
 
-    sqs.create(QueueSpec { redrive: sqs.info("orders").redrive, ..QueueSpec::new("refunds") });
+    sqs.create(QueueSpec { redrive: sqs.spec("orders").unwrap().redrive, ..QueueSpec::new("refunds") });
     sqs.put("orders-dlq", full).unwrap();
     assert_eq!(shell.json("dlq redrive orders --yes", 3)["replayed"], 0);
 }
@@ -171,7 +172,7 @@ fn escapes_in_bodies_errors_and_contexts_are_shown_as_text() {
         }
     }
     assert!(shell.text("dlq show orders m-0", 0).contains(r"body\u{9b}31m\r\u{202e}"));
-    assert_eq!(shell.json("dlq show orders m-0", 0)["body"], content.body);
+    assert_eq!(shell.json("dlq show orders m-0", 0)["body"], content.body.lossy());
 }
 
 #[test]

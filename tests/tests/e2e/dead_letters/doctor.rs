@@ -104,7 +104,7 @@ fn a_dead_letter_queue_that_is_gone_small_or_leaky_is_named() {
     let front = Front::default();
     let (shell, sqs) = (Shell::new(front.endpoint()), front.sqs());
     sqs.create_with_dlq(QueueSpec::new("orders"), 20);
-    let onward = sqs.info(&sqs.create_with_dlq("other", 3).0).redrive;
+    let onward = sqs.spec(&sqs.create_with_dlq("other", 3).0).unwrap().redrive;
     sqs.configure("orders-dlq", |spec| (spec.message_bytes, spec.redrive) = (1024, onward));
     assert_eq!(failed(&shell.json("doctor orders", 3)), ["dlq-has-redrive-policy", "small-dlq-messages"]);
     sqs.configure("orders", |spec| spec.redrive.as_mut().unwrap().target.push_str("-gone"));

@@ -6,8 +6,8 @@ mod runbook;
 
 use std::process::Command;
 
-use backstop_engine::{Class, Content, Context, Failure, Limits, Reason};
-use backstop_queue::Clock;
+use backstop_driver::Clock;
+use backstop_engine::{Class, Content, Context, Failure, Reason};
 use backstop_tests::backstop;
 use serde_json::Value;
 use tempfile::TempDir;
@@ -57,5 +57,5 @@ fn parked(number: usize, body: &str, source: &str, error_type: &str, message: &s
         error: Some(Failure::new(error_type, message)),
         ..Context::default()
     };
-    context.attach_to(&Content::new(body), &Limits::SQS).unwrap()
+    context.attach_to(&Content::new(body), &backstop_sqs::LIMITS).unwrap()
 }

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use backstop_driver::{Bulk, Receive, Sink, Source};
 use backstop_engine::{Content, Outgoing};
-use backstop_queue::{Broker, Bulk, Receive, Sqs};
+use backstop_sqs::Sqs;
 use backstop_tests::Ministack;
 use serde_json::json;
 
@@ -22,7 +23,7 @@ async fn send(sqs: &Sqs, queue: &str, messages: impl Iterator<Item = Outgoing>) 
 async fn bodies(sqs: &Sqs, queue: &str, visibility: Duration) -> Vec<String> {
     let (mut bodies, how) = (Vec::new(), Receive { max: 10, wait: Duration::ZERO, visibility });
     while let deliveries @ [_, ..] = &sqs.receive(queue, how).await.unwrap()[..] {
-        bodies.extend(deliveries.iter().map(|delivery| delivery.content.body.clone()));
+        bodies.extend(deliveries.iter().map(|delivery| delivery.content.body.to_string()));
     }
     bodies
 }
@@ -93,8 +94,9 @@ async fn fifo_groups_that_sqs_moved_come_back_in_order() {
     let mut received = Vec::new();
     while let deliveries @ [_, ..] = &sqs.receive(&queues.url, Receive { visibility: LIMIT, ..how }).await.unwrap()[..]
     {
-        received
-            .extend(deliveries.iter().map(|delivery| (delivery.content.group.clone(), delivery.content.body.clone())));
+        received.extend(
+            deliveries.iter().map(|delivery| (delivery.content.group.clone(), delivery.content.body.to_string())),
+        );
         sqs.delete(&queues.url, &deliveries.iter().map(|delivery| &delivery.receipt).collect::<Vec<_>>())
             .await
             .unwrap();

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use backstop_driver::Clock;
 use backstop_engine::Content;
-use backstop_queue::Clock;
 use backstop_tests::{Front, Function, Mapping, Reply, command, example, no_aws};
 use serde_json::{Value, json};
 

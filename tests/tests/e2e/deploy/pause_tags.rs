@@ -1,7 +1,8 @@
 //! A pause among deployments, accounts and regions, and against retention.
 
+use backstop_driver::Clock;
 use backstop_engine::Content;
-use backstop_queue::{Clock, Fleet, Pause};
+use backstop_sqs::{MappingControl, Pause};
 use backstop_tests::{Function, backstop};
 use serde_json::{Value, json};
 
@@ -24,9 +25,9 @@ impl Paused {
         let (front, queue) = account();
         denied.iter().for_each(|action| front.deny(action));
         let at = Clock::default().now() - ago;
-        let fleet = Fleet::new(front.aws());
+        let fleet = MappingControl::new(front.aws());
         let mapping = fleet.mappings.list(None, None).await.unwrap().remove(0);
-        let watch = backstop_queue::Watch { seen_at: at, polling_at: Some(at), ..Default::default() };
+        let watch = backstop_sqs::Watch { seen_at: at, polling_at: Some(at), ..Default::default() };
         fleet.set_watch(&mapping, watch).await.unwrap();
         fleet.pause(&mapping, Pause::Automatic { at, oldest: at }).await.unwrap();
         let function = Function::start(rust_function(&front).envs([PAUSING]));
@@ -88,7 +89,7 @@ async fn a_pause_that_the_first_release_recorded_is_still_read() -> anyhow::Resu
     tagging.tags(format!("backstop:pause:{uuid}"), format!("v1 automatic {0} {0}", at.as_millis())).send().await?;
     aws_sdk_lambda::Client::new(&config).update_event_source_mapping().uuid(uuid).enabled(false).send().await?;
 
-    let fleet = Fleet::new(ministack.aws());
+    let fleet = MappingControl::new(ministack.aws());
     let mapping = fleet.mappings.list(None, None).await?.remove(0);
     assert_eq!(fleet.pause_of(&mapping).await?, Some(Pause::Automatic { at, oldest: at }));
     assert_eq!(fleet.record_of(&mapping).await?.watch.seen_at, at);
@@ -98,7 +99,7 @@ async fn a_pause_that_the_first_release_recorded_is_still_read() -> anyhow::Resu
 #[tokio::test]
 async fn a_pause_that_someone_else_ends_is_announced_and_their_next_one_stands() -> anyhow::Result<()> {
     let paused = Paused::since(Duration::from_mins(30), &[]).await;
-    let uuid = Fleet::new(paused.front.aws()).mappings.list(None, None).await?.remove(0).uuid;
+    let uuid = MappingControl::new(paused.front.aws()).mappings.list(None, None).await?.remove(0).uuid;
     let update = aws_sdk_lambda::Client::new(&paused.front.config()).update_event_source_mapping().uuid(uuid);
     update.clone().enabled(true).send().await?;
     assert!(paused.function.invoke(PROBE, PATIENCE).logs.contains("pause_ended"));
@@ -113,7 +114,7 @@ async fn a_pause_ends_before_an_unseen_message_could_expire() -> anyhow::Result<
 
     let long = Paused::since(Duration::from_hours(3), &[]).await.in_outage();
     assert!(long.is_resumed());
-    let fleet = Fleet::new(long.front.aws());
+    let fleet = MappingControl::new(long.front.aws());
     let watch = fleet.record_of(&fleet.mappings.list(None, None).await?[0]).await?.watch;
     assert_eq!(watch.no_pause_before.since(watch.seen_at), Duration::from_hours(3));
 

@@ -3,8 +3,9 @@
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
+use backstop_driver::Sink;
 use backstop_engine::{Content, Outgoing};
-use backstop_queue::{Broker, Sqs};
+use backstop_sqs::Sqs;
 use backstop_tests::{Ministack, backstop, eventually};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -118,7 +119,7 @@ async fn every_option_deploys_and_a_stack_attaches_to_what_exists() -> Result<()
     assert_eq!((&*variables["AWS_LAMBDA_EXEC_WRAPPER"], function.layers().len()), ("/opt/bin/backstop-wrap", 2));
     assert_eq!((&*variables["BACKSTOP_MODE"], &*variables["BACKSTOP_PARTIAL_FAILURES"]), ("auto", "true"));
     let queue = Sqs::new(ministack.aws()).describe("full.fifo").await?;
-    assert_eq!(queue.redrive.map(|redrive| redrive.max_receives), Some(30));
+    assert_eq!(queue.max_receives, Some(30));
 
     let old = ministack.create_queues("old", 5, 60).await?;
     let parameters = [

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
+use backstop_driver::{Receive, Sink, Source};
 use backstop_engine::{Content, Message, Outgoing};
 use backstop_host::{Change, Loader, Policy, ReleaseError, Releases};
-use backstop_queue::{Broker, Receive, Sqs};
+use backstop_sqs::Sqs;
 use backstop_tests::{Ministack, Queues, eventually, example};
 use serde_json::{Value, json};
 

@@ -29,7 +29,7 @@ fn ships_the_good_orders_and_parks_the_rest(language: Language, invalid: &str, u
         let batch = sqs.take(&scene.queue, 10);
         function.deliver(sqs, &scene.queue, &batch, super::TIMEOUT);
         let kept: Vec<_> = [&scene.queue, &scene.dlq].into_iter().flat_map(|queue| sqs.peek(queue)).collect();
-        let is_gone = |body: &String| kept.iter().all(|stored| stored.delivery.content.body != *body);
+        let is_gone = |body: &backstop_engine::Body| kept.iter().all(|stored| stored.delivery.content.body != *body);
         shipped.extend(batch.into_iter().filter(|delivery| is_gone(&delivery.content.body)));
     }
 

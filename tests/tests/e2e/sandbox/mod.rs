@@ -44,7 +44,7 @@ impl Scene {
     /// The body and the context of each.
     fn dead_letters(&self) -> Vec<(String, Context)> {
         let open = |delivery: backstop_engine::Delivery| {
-            (delivery.content.body.clone(), *Message::open("dlq", delivery).context.expect("Backstop parked it"))
+            (delivery.content.body.to_string(), *Message::open("dlq", delivery).context.expect("Backstop parked it"))
         };
         self.front.sqs().peek(&self.dlq).into_iter().map(|stored| open(stored.delivery)).collect()
     }

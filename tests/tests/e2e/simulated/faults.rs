@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use backstop_engine::{
-    Action, Arrival, Attribute, Case, Class, Classifier, IdempotencyKey, Order, Policies, Ruling, Timestamp, Verdict,
+    Action, Arrival, Attribute, Case, Class, Classifier, IdempotencyKey, Order, Policies, PolicyAnswer, Timestamp,
+    Verdict,
 };
 use backstop_sim::{
     Backstop, Chaos, Consumer, Instance, Outage, PlainRedrive, Response, Scenario, Site, Summary, simulate,
@@ -40,7 +41,7 @@ impl Policies for Wild {
 
 #[async_trait]
 impl Classifier for Wild {
-    async fn classify(&mut self, _: &Case) -> Ruling {
+    async fn classify(&mut self, _: &Case) -> PolicyAnswer {
         let rng = self.0.get_mut();
         if rng.u8(..50) == 0 {
             tokio::time::sleep(Duration::from_secs(31)).await;
@@ -62,7 +63,10 @@ impl Classifier for Wild {
             sign_of_outage: rng.bool(),
             attempt_limit: None,
         };
-        Ruling { policy: "wild".into(), verdict: if rng.u8(..8) == 0 { Err("trapped".into()) } else { Ok(verdict) } }
+        PolicyAnswer {
+            policy: "wild".into(),
+            verdict: if rng.u8(..8) == 0 { Err("trapped".into()) } else { Ok(verdict) },
+        }
     }
 }
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use backstop_driver::{Allowance, Clock, Driver};
+use backstop_embedded::Embedded;
 use backstop_engine::{
     Arrival, Content, Context, Decision, Failure, HoldCause, Job, Message, Order, Outcome, Outgoing, Reason, Timestamp,
 };
-use backstop_queue::{Allowance, Clock, Driver, Embedded};
 use backstop_sim::Sqs;
 use parking_lot::Mutex;
 

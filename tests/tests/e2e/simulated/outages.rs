@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backstop_driver::Handler;
 use backstop_engine::{Arrival, Failure, Timestamp};
 use backstop_lambda::adapter::{Adapter, Event, Invocation};
-use backstop_queue::Handler;
 use backstop_sim::{Consumer, Instance, Outage, PlainRedrive, Response, Scenario, Site, Summary, simulate};
 use backstop_tests::sqs_event;
 

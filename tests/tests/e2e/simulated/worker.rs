@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_driver::{Clock, Driver, Stop, Until, Worker};
 use backstop_engine::{Content, Failure, Job, Timestamp};
-use backstop_queue::{Clock, Driver, Stop, Until, Worker};
 use backstop_sim::{Fault, Op, Outage, Scenario, Sqs, Summary, simulate_workers};
 use tokio::time::sleep;
 

@@ -1,7 +1,7 @@
 //! The default mode, and what it does where AWS cannot help.
 
+use backstop_driver::Clock;
 use backstop_engine::Class;
-use backstop_queue::Clock;
 use backstop_tests::{NoRoute, Reply, sqs_event};
 
 use super::*;

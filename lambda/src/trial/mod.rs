@@ -1,15 +1,16 @@
 //! Runs a handler and a policy together, in memory and with every wait skipped.
 
+mod queue;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use backstop_engine::{Content, Decision, Message, Outcome, Outgoing};
+use backstop_driver::{Driver, MemoryStore, Until, Worker};
+use backstop_engine::{Content, Decision, Message, Outcome};
 use backstop_host::Policy;
-use backstop_queue::{Broker, Driver, Embedded, QueueOptions, Until, Worker};
 
+use self::queue::TrialQueue;
 use crate::{Error, Function};
-
-const QUEUE: &str = "trial";
 
 /// Tests a [`Function`] with the real engine and a real policy, and no AWS.
 ///
@@ -31,7 +32,8 @@ const QUEUE: &str = "trial";
 pub struct Trial {
     function: Function,
     policy: Option<PathBuf>,
-    options: QueueOptions,
+    fifo: bool,
+    max_receives: u32,
     messages: Vec<Content>,
 }
 
@@ -52,7 +54,7 @@ pub struct TrialResult {
 impl Trial {
     /// A trial with the stock policy, on a standard queue. It ignores `BACKSTOP_*` variables.
     pub fn new(function: Function) -> Self {
-        Self { function, policy: None, options: QueueOptions::default(), messages: Vec::new() }
+        Self { function, policy: None, fifo: false, max_receives: 10, messages: Vec::new() }
     }
 
     /// Uses the policy in this `.wasm` file.
@@ -64,14 +66,14 @@ impl Trial {
     /// Uses a FIFO queue. Each message then needs a group.
     #[must_use]
     pub fn fifo(mut self) -> Self {
-        self.options.fifo = true;
+        self.fifo = true;
         self
     }
 
     /// Sets the queue's `maxReceiveCount`, which is otherwise 10.
     #[must_use]
     pub fn max_receives(mut self, count: u32) -> Self {
-        self.options.max_receives = Some(count);
+        self.max_receives = count;
         self
     }
 
@@ -92,33 +94,23 @@ impl Trial {
     pub async fn run(self) -> Result<TrialResult, Error> {
         let policy = self.policy.map_or_else(Policy::stock, |path| Policy::from_file(&path));
         let policy = policy.map_err(|error| Error::Policy(error.into()))?;
-        let file = Embedded::in_memory()?;
-        file.ensure_queue(QUEUE, self.options)?;
-        file.load(QUEUE, None, self.messages.into_iter().map(|content| Ok::<_, Error>(Outgoing::from(content))))?;
-        let queue = file.describe(QUEUE).await?;
-        let dead_letter_queue = queue.redrive.as_ref().map(|redrive| redrive.target.clone()).unwrap_or_default();
+        let queue = TrialQueue::new(self.fifo, self.max_receives);
+        self.messages.into_iter().try_for_each(|content| queue.put(&content.into()))?;
 
-        let driver = Driver::builder(Arc::new(file.clone()), Arc::new(policy));
-        let driver =
-            driver.settings(self.function.settings).clock(file.clock()).store(Arc::new(file.clone())).seed(0).build();
-        let until = Until::Drained { file: file.clone(), skip_waits: true };
-        let worker = Worker { driver, queue, handler: self.function.handler, until };
-        let mut result = TrialResult::default();
-        worker.run(std::future::pending(), |report| result.decisions.extend_from_slice(&report.decisions)).await?;
+        let driver = Driver::builder(Arc::new(queue.clone()), Arc::new(policy)).settings(self.function.settings);
+        let driver = driver.clock(queue.clock()).store(Arc::new(MemoryStore::default())).seed(0).build();
+        let until = Until::Drained { timeline: Arc::new(queue.clone()), skip_waits: true };
+        let worker = Worker { driver, queue: queue.info(), handler: self.function.handler, until };
+        let mut decisions = Vec::new();
+        worker.run(std::future::pending(), |report| decisions.extend_from_slice(&report.decisions)).await?;
 
-        let handled = result.decisions.iter().filter(|decision| decision.outcome == Outcome::Handled);
-        result.handled = handled.map(|decision| decision.message.clone()).collect();
-        result.still_waiting = file.describe(QUEUE).await?.depth.total();
-        let mut cursor = 0;
-        loop {
-            let (page, next) = file.browse(&dead_letter_queue, cursor)?;
-            if page.is_empty() {
-                return Ok(result);
-            }
-            result
-                .dead_letters
-                .extend(page.into_iter().map(|delivery| Message::open(dead_letter_queue.as_str(), delivery)));
-            cursor = next;
-        }
+        let handled = decisions.iter().filter(|decision| decision.outcome == Outcome::Handled);
+        let handled = handled.map(|decision| decision.message.clone()).collect();
+        Ok(TrialResult {
+            handled,
+            dead_letters: queue.dead_letters(),
+            still_waiting: queue.info().depth.total(),
+            decisions,
+        })
     }
 }

@@ -1,0 +1,1 @@
+//! Apache Kafka as one of Backstop's brokers.
