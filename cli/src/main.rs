@@ -16,9 +16,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use backstop_aws::Aws;
-use backstop_engine::Vars;
+use backstop_driver::terminal::printable;
+use backstop_driver::vars_from_env;
 use backstop_engine::redact::strike_credentials;
-use backstop_engine::text::printable;
 use backstop_lambda::settings::Program;
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -117,7 +117,7 @@ async fn main() -> ExitCode {
 
 /// Stops on a setting that is misspelt or that `command` cannot honour, and warns of unknown ones.
 fn admit_settings(command: &Command) -> Result<()> {
-    let vars = Vars::from_env();
+    let vars = vars_from_env();
     for name in vars.unknown_names() {
         eprintln!("warning: {} is no setting of Backstop's, and has no effect", printable(name));
     }

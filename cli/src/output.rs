@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub(crate) use backstop_dlq::wording::{count, shell_word};
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};

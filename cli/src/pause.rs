@@ -4,7 +4,7 @@ use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::{Result, bail};
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_engine::{Timestamp, format_duration};
 use backstop_sqs::{Mapping, MappingControl, Pause};
 use serde::Serialize;

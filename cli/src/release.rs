@@ -4,9 +4,8 @@ use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::Result;
-use backstop_driver::ParkedKeys;
-use backstop_engine::Vars;
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
+use backstop_driver::{ParkedKeys, vars_from_env};
 use serde::Serialize;
 
 use crate::Globals;
@@ -48,7 +47,7 @@ impl fmt::Display for Released {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let target = Queue::open(&args.queue, &globals.aws).await?;
-    let store = target.store(&Vars::from_env(), &target.regional(&globals.aws).await)?;
+    let store = target.store(&vars_from_env(), &target.regional(&globals.aws).await)?;
     let keys = ParkedKeys::new(&*store, &target.info.id);
     let parked = keys.get(&args.group).await;
     // A record that cannot be read can still be released.

@@ -92,12 +92,14 @@ pub struct Verdict {
     pub sign_of_outage: bool,
     /// How many attempts the rule allows. A FIFO message with too few receives for them waits longer.
     pub attempt_limit: Option<u32>,
+    /// Whether both the rule and its limits are the stock ones.
+    pub from_stock: bool,
 }
 
 impl Verdict {
-    /// Whether a stock rule gave it, so that no choice of the user's lies behind it.
+    /// Whether no choice of the user's lies behind it.
     pub(crate) fn is_stock(&self) -> bool {
-        self.rule.starts_with("stock/")
+        self.from_stock
     }
 }
 

@@ -1,6 +1,4 @@
-//! Makes other people's text safe for a queue, a log or a terminal.
-
-use std::borrow::Cow;
+//! Makes other people's text safe for a queue or a log.
 
 const GAP: &str = " … ";
 
@@ -32,22 +30,6 @@ pub(crate) fn tidy(text: &mut String, max: usize) {
 /// Whether it could move a terminal's cursor or reorder its text.
 pub fn acts_on_terminals(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Spells out whatever could move a terminal's cursor or reorder its text.
-///
-/// ```
-/// assert_eq!(backstop_engine::text::printable("a\x1b[2J\n"), r"a\u{1b}[2J\n");
-/// ```
-pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(acts_on_terminals) {
-        return text.into();
-    }
-    let mut shown = String::with_capacity(text.len() + 16);
-    for c in text.chars() {
-        if acts_on_terminals(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
-    }
-    shown.into()
 }
 
 /// The cure for a word that is none of an enum's.

@@ -1,4 +1,4 @@
-//! Reads settings from environment variables, with errors that name the variable and the cure.
+//! Reads settings from a snapshot of variables, with errors that name the variable and the cure.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -42,10 +42,9 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Vars {
 }
 
 impl Vars {
-    /// The variables of this process that are Backstop's, or look it.
-    pub fn from_env() -> Self {
-        let ours = std::env::vars_os().filter(|(name, _)| Name::of(&name.to_string_lossy()) != Name::Foreign);
-        ours.map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())).collect()
+    /// Those of `pairs` that are Backstop's, or look it.
+    pub fn ours_among(pairs: impl IntoIterator<Item = (String, String)>) -> Self {
+        pairs.into_iter().filter(|(name, _)| Name::of(name) != Name::Foreign).collect()
     }
 
     /// Fails on the first name that is a slip for a setting's.

@@ -18,6 +18,7 @@ pub(crate) fn fallback_verdict(attempts: u32) -> Verdict {
         rule: "policy-fault".into(),
         sign_of_outage: true,
         attempt_limit: None,
+        from_stock: false,
     }
 }
 

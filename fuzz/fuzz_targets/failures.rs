@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use backstop_driver::reported;
 use backstop_engine::redact::Mask;
 use backstop_engine::{Content, Failure, field_of, text};
 use backstop_policy::testing::Case;
@@ -26,9 +27,9 @@ thread_local!(static RULES: Rules<'static> = Rules::load(&COMPILED).unwrap());
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let (error, body) = input.split_once('|').unwrap_or((input, input));
-    let reported = serde_json::from_str(error).ok().and_then(|json| Failure::from_json(&json));
+    let reported = serde_json::from_str(error).ok().and_then(|json| reported::from_json(&json));
     let failure =
-        reported.or_else(|| Failure::from_stack_trace(error)).unwrap_or_else(|| Failure::new("Error", error)).tidied();
+        reported.or_else(|| reported::from_stack_trace(error)).unwrap_or_else(|| Failure::new("Error", error)).tidied();
     assert!(failure.message.len() <= 4096 && failure.message.chars().all(text::queue_allows));
     assert!(Mask::new(&Content::new(body)).failure(&failure).message.len() <= 600);
     assert!(!text::printable(error).contains(char::is_control));

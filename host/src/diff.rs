@@ -6,7 +6,7 @@ use std::sync::Arc;
 use backstop_engine::{Case, Message};
 use serde::Serialize;
 
-use crate::{Outcome, Policy, Session};
+use crate::{Answer, Policy, Session};
 
 const EXAMPLES: usize = 3;
 
@@ -30,9 +30,9 @@ pub struct Recorded {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Changed {
     /// The old policy's verdict.
-    pub old: Outcome,
+    pub old: Answer,
     /// The new policy's.
-    pub new: Outcome,
+    pub new: Answer,
     /// How many there are.
     pub count: usize,
     /// How many of each error type.
@@ -58,7 +58,7 @@ pub struct DiffSummary {
 pub struct Diff {
     old: Replayer,
     new: Replayer,
-    changes: BTreeMap<(Outcome, Outcome), Changed>,
+    changes: BTreeMap<(Answer, Answer), Changed>,
     summary: DiffSummary,
 }
 
@@ -85,7 +85,7 @@ impl Diff {
             self.summary.renamed += usize::from(old.rule() != new.rule());
             return;
         }
-        let first = |(old, new): &(Outcome, Outcome)| Changed {
+        let first = |(old, new): &(Answer, Answer)| Changed {
             old: old.clone(),
             new: new.clone(),
             count: 0,
@@ -122,13 +122,13 @@ impl Replayer {
     }
 
     /// None if the verdict rests on something that the record lacks.
-    fn replay(&mut self, recorded: &Recorded) -> Option<Outcome> {
+    fn replay(&mut self, recorded: &Recorded) -> Option<Answer> {
         if recorded.has_content {
-            return Some(Outcome::of(self.whole.classify(&recorded.case)));
+            return Some(Answer::of(self.whole.classify(&recorded.case)));
         }
         let [first, second] = [0, 1].map(|twin| {
-            let outcome = Outcome::of(self.twins[twin].classify(&with_body(&recorded.case, PROBES[twin])));
-            (outcome, self.twins[twin].usage().fuel)
+            let answer = Answer::of(self.twins[twin].classify(&with_body(&recorded.case, PROBES[twin])));
+            (answer, self.twins[twin].usage().fuel)
         });
         if first != second {
             self.twins = [self.policy.session(), self.policy.session()];

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 
 use crate::file::{CONTRACT, PACKAGE};
 use crate::{MAX_FILE_BYTES, MAX_FUEL, MAX_MEMORY_BYTES};

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 use wasm_encoder::{ComponentSection, CustomSection};
 use wasmparser::{BinaryReader, ComponentExportSectionReader, ComponentImportSectionReader, Parser};
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 
 use crate::{LoadError, MAX_FILE_BYTES};
 

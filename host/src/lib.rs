@@ -14,13 +14,13 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod answer;
 mod cases;
 mod diff;
 mod error;
 mod file;
 mod live;
 mod loader;
-mod outcome;
 mod policy;
 mod release;
 mod sandbox;
@@ -29,13 +29,13 @@ mod session;
 mod signing;
 mod store;
 
-pub use cases::{CaseResult, Cases, CasesError, Difference, Report, Scenario};
+pub use answer::Answer;
+pub use cases::{CaseResult, CaseResults, Cases, CasesError, Difference, Scenario};
 pub use diff::{Changed, Diff, DiffSummary, Recorded};
 pub use error::{Fault, LoadError};
 pub use file::{STOCK_WASM, with_settings};
 pub use live::{LivePolicy, Settings, Source};
 pub use loader::Loader;
-pub use outcome::Outcome;
 pub use policy::{Info, Policy};
 pub use release::{Change, Current, Origin, Release, ReleaseError, Releases};
 pub use sandbox::{MAX_FILE_BYTES, MAX_FUEL, MAX_MEMORY_BYTES, millis};

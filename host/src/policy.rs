@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_engine::{Case, Classifier, Content, Delivery, Failure, History, Message, Policies, Stage};
 
 use crate::file::{PolicyFile, SETTINGS, STOCK_WASM};

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use backstop_driver::Handler;
-use backstop_engine::{IdempotencyKey, Settings, Timestamp, Vars};
+use backstop_driver::{Handler, vars_from_env};
+use backstop_engine::{IdempotencyKey, Settings, Timestamp};
 use bytes::Bytes;
 use lambda_runtime::{Diagnostic, LambdaEvent, LambdaInvocation, Runtime, service_fn};
 use parking_lot::Mutex;
@@ -84,7 +84,7 @@ impl Function {
             return Err(Error::NotInLambda(unset));
         }
         keep_freed_memory();
-        let vars = Vars::from_env();
+        let vars = vars_from_env();
         logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
         Program::RustFunction.start_with(&vars)?;
         let no_threads = |error: std::io::Error| Error::Runtime(error.into());

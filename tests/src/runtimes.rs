@@ -28,7 +28,7 @@ pub enum Language {
 
 impl Language {
     /// Those in which all of the tests' handlers are written.
-    pub const ALL: [Self; 2] = [Self::Python, Self::Node];
+    pub const PYTHON_AND_NODE: [Self; 2] = [Self::Python, Self::Node];
 
     /// The name of its folders.
     pub fn folder(self) -> &'static str {

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use backstop_dlq::wording::{self, gaps, time, write_tally};
 use backstop_dlq::{Audit, Ending, Fate, Journals, queue_name};
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use serde::Serialize;
 
 use super::change::JournalArgs;

@@ -1,12 +1,13 @@
 //! `backstop dlq redrive`.
 
+use backstop_driver::vars_from_env;
 use backstop_queue::Queue;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use backstop_dlq::{Destination, Plan, Redrive};
-use backstop_engine::{Vars, parse_duration};
+use backstop_engine::parse_duration;
 use backstop_host::Source;
 
 use super::change::{Change, ChangeArgs};
@@ -108,7 +109,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         max_returns: (guards.max_returns < 100).then(|| f64::from(guards.max_returns) / 100.0),
         idempotency_window: guards.idempotency_window,
         past_window: guards.past_window,
-        store: target.store(&Vars::from_env(), &aws).ok(),
+        store: target.store(&vars_from_env(), &aws).ok(),
         key_patience: guards.key_patience,
     };
     let (task, filter) = (redrive.into(), args.filter.into());

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use anyhow::{Result, bail};
 use backstop_dlq::wording::gaps;
 use backstop_dlq::{Filter, Gap, Letter, Record};
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_engine::{AttributeValue, Context};
 use serde::{Serialize, Serializer};
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
 use backstop_dlq::{Summary, queue_name};
+use backstop_driver::terminal::printable;
 use backstop_engine::format_duration;
-use backstop_engine::text::printable;
 use serde::Serialize;
 
 use super::filter::FilterArgs;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use backstop_dlq::wording::gaps;
 use backstop_dlq::{Coverage, ExportReader, ExportWriter, Filter, Imported, Record, queue_name};
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use serde::Serialize;
 
 use super::filter::FilterArgs;

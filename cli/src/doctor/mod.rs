@@ -12,7 +12,7 @@ use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::Result;
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_host::Source;
 use backstop_lambda::adapter::{CheckReport, Reach};
 use serde::Serialize;

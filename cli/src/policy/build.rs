@@ -7,7 +7,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use backstop_engine::text::{printable, shorten};
+use backstop_driver::terminal::printable;
+use backstop_engine::text::shorten;
 use backstop_host::{Policy, STOCK_WASM, with_settings};
 use backstop_rules::FileError;
 use serde::Serialize;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use backstop_dlq::{Coverage, ExportReader, Letter};
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_host::{Diff, DiffSummary, Policy, Recorded, Source};
 use serde::Serialize;
 

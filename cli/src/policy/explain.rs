@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use backstop_engine::{Attribute, Case, Class, Failure, InnerError, Stage, format_duration, parse_duration};
-use backstop_host::{MAX_FUEL, Outcome, Scenario, Step, millis, schedule};
+use backstop_host::{Answer, MAX_FUEL, Scenario, Step, millis, schedule};
 use serde::Serialize;
 
 use super::source::OptionalPolicy;
@@ -107,7 +107,7 @@ impl Args {
 #[derive(Serialize)]
 struct Explanation {
     policy: String,
-    verdict: Outcome,
+    verdict: Answer,
     left_to_stock: bool,
     fuel: u64,
     memory_bytes: usize,
@@ -120,7 +120,7 @@ struct Row {
     attempt: u32,
     at_ms: u32,
     #[serde(flatten)]
-    verdict: Outcome,
+    verdict: Answer,
 }
 
 pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {

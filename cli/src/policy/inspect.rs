@@ -3,7 +3,7 @@
 use std::fmt;
 
 use anyhow::Result;
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_host::{LoadError, PublicKey};
 use serde::Serialize;
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use serde::Serialize;
 
 use crate::Globals;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use backstop_aws::Aws;
-use backstop_engine::Vars;
+use backstop_driver::vars_from_env;
 use backstop_host::{Loader, Location, Policy, STOCK_WASM, Settings, Source};
 
 pub(crate) use super::build::from_rules;
@@ -20,7 +20,7 @@ impl OptionalPolicy {
     pub(super) async fn open(&self, aws: &Aws) -> Result<Opened> {
         match &self.policy {
             Some(source) => open(source, aws).await,
-            None => open(&Settings::from_vars(&Vars::from_env())?.policy, aws).await,
+            None => open(&Settings::from_vars(&vars_from_env())?.policy, aws).await,
         }
     }
 }
@@ -48,5 +48,5 @@ pub(crate) fn is_rules(path: &std::path::Path) -> bool {
 }
 
 pub(super) fn loader() -> Loader {
-    Loader::from_vars(&Vars::from_env())
+    Loader::from_vars(&vars_from_env())
 }

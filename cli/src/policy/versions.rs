@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use backstop_aws::Aws;
 use backstop_driver::Clock;
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_host::{Change, Current, Location, Origin, Release, Releases};
 use serde::Serialize;
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use backstop_driver::{Driver, Handler, Stop, Until, Worker};
+use backstop_driver::{Driver, Handler, Stop, Until, Worker, vars_from_env};
 use backstop_engine::{Settings, Vars, parse_duration};
 use backstop_host::LivePolicy;
 use tempfile::NamedTempFile;
@@ -97,7 +97,7 @@ trait Work: Handler {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let vars = Vars::from_env();
+    let vars = vars_from_env();
     let settings = settings(&args, &vars)?;
     let handler: Arc<dyn Work> = match &args.lambda {
         Some(name) => Arc::new(

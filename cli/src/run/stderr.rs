@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use backstop_driver::reported;
 use backstop_engine::{Class, Failure, Stage};
 use serde_json::Value;
 
@@ -16,9 +17,9 @@ pub(super) fn failure(status: ExitStatus, stderr: &str, body: &str) -> Failure {
     let text = without_echoes(stderr, body);
     let text = text.trim();
     let last_line = text.lines().next_back().unwrap_or_default();
-    let reported = [text, last_line].into_iter().find_map(|json| Failure::from_json(&serde_json::from_str(json).ok()?));
-    let mut failure = reported.unwrap_or_else(|| {
-        let read = Failure::from_stack_trace(text).unwrap_or_else(|| plain_text(status, text));
+    let as_json = [text, last_line].into_iter().find_map(|json| reported::from_json(&serde_json::from_str(json).ok()?));
+    let mut failure = as_json.unwrap_or_else(|| {
+        let read = reported::from_stack_trace(text).unwrap_or_else(|| plain_text(status, text));
         Failure { stack: if text == read.message { String::new() } else { text.to_owned() }, ..read }
     });
     if failure.error_type.is_empty() {
@@ -72,7 +73,7 @@ fn holds(whole: &Value, part: &Value) -> bool {
 
 fn plain_text(status: ExitStatus, text: &str) -> Failure {
     let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    let typed = lines.last().and_then(|line| Failure::from_exception_line(line)).filter(|failure| {
+    let typed = lines.last().and_then(|line| reported::from_exception_line(line)).filter(|failure| {
         ["Error", "Exception"]
             .iter()
             .any(|ending| failure.error_type.strip_suffix(ending).is_some_and(|stem| !stem.is_empty()))

@@ -6,8 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use backstop_driver::terminal::printable;
 use backstop_driver::{Clock, Report, Stop};
-use backstop_engine::text::printable;
 use backstop_engine::{Class, Outcome, Timestamp, format_duration};
 use serde::{Serialize, Serializer};
 

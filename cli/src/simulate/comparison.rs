@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::sync::Arc;
 
+use backstop_driver::terminal::printable;
 use backstop_engine::format_duration;
-use backstop_engine::text::printable;
 use backstop_sim::{Scenario, Summary};
 use serde::Serialize;
 

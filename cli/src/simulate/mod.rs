@@ -7,7 +7,8 @@ mod scenario;
 use std::sync::Arc;
 
 use anyhow::Result;
-use backstop_engine::{Settings, Vars};
+use backstop_driver::vars_from_env;
+use backstop_engine::Settings;
 use backstop_host::Source;
 use backstop_sim::{Backstop, Consumer, PlainRedrive, simulate_with_progress};
 
@@ -39,7 +40,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let vars = Vars::from_env();
+    let vars = vars_from_env();
     let settings = Settings::default().overridden_by(&vars)?;
     let scenario = args.scenario.build()?;
     let source = args.policy.map_or_else(|| backstop_host::Settings::from_vars(&vars).map(|host| host.policy), Ok)?;

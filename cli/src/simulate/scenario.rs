@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
+use backstop_driver::reported;
 use backstop_engine::{Attribute, Failure, format_duration, parse_duration};
 use backstop_sim::{Fleet, Outage, QueueSpec, Scenario, Traffic};
 use clap::value_parser;
@@ -176,7 +177,7 @@ fn queue_name(text: &str) -> Result<String, String> {
 fn failure(text: &str) -> Result<Failure, String> {
     let text = text.trim();
     if text.starts_with('{') {
-        return Failure::from_json(&object(text)?.into()).ok_or("a JSON error needs a type or a message".into());
+        return reported::from_json(&object(text)?.into()).ok_or("a JSON error needs a type or a message".into());
     }
     match (text.parse::<u32>(), text.split_once(": ").unwrap_or((text, ""))) {
         (Ok(status @ 100..600), _) => {

@@ -3,7 +3,7 @@
 mod repair;
 mod report;
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_engine::{Reason, Timestamp};
 
 pub use self::repair::repair;

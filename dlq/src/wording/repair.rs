@@ -1,6 +1,6 @@
 //! The difference that a repair makes to a body.
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 
 use super::clipped;
 use crate::Repair;

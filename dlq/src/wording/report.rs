@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use serde::Serialize;
 
 use super::{count, gaps, repair, shell_word, why};

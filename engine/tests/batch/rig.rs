@@ -61,7 +61,14 @@ pub(crate) fn delivery(id: &str) -> Delivery {
 }
 
 pub(crate) fn verdict(class: Class, action: Action, rule: &str) -> Verdict {
-    Verdict { class, action, rule: rule.into(), sign_of_outage: true, attempt_limit: None }
+    Verdict {
+        class,
+        action,
+        rule: rule.into(),
+        sign_of_outage: true,
+        attempt_limit: None,
+        from_stock: rule.starts_with("stock/"),
+    }
 }
 
 impl Rig {

@@ -4,15 +4,15 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_engine::{Action, Class, RedriveAction, RedriveVerdict};
 use serde::Deserialize;
 
 use super::Difference;
 use super::scenario::{NOW, Scenario};
 use super::values::{Between, Body, Parsed, one_of};
-use crate::outcome::{action_name, exact_duration};
-use crate::{Fault, Outcome, Policy, schedule};
+use crate::answer::{action_name, exact_duration};
+use crate::{Answer, Fault, Policy, schedule};
 
 #[derive(Debug)]
 pub(super) enum Expect {
@@ -124,7 +124,7 @@ impl ExpectOfFailure {
     fn check(&self, policy: &Policy, scenario: &Scenario) -> Result<Checked, Fault> {
         let case = scenario.case();
         let verdict = policy.session().classify(&case)?;
-        let answer = Outcome::from(verdict.clone()).to_string();
+        let answer = Answer::from(verdict.clone()).to_string();
         let mut checked = Checked { answer, rules: vec![verdict.rule.clone()], ..Checked::default() };
 
         checked.compare("class", self.class.map(|class| class.0), verdict.class);

@@ -1,10 +1,11 @@
 //! Reports as JUnit XML, which CI systems display.
 
-use backstop_engine::text::{printable, queue_allows};
+use backstop_driver::terminal::printable;
+use backstop_engine::text::queue_allows;
 
-use super::{CaseResult, Report};
+use super::{CaseResult, CaseResults};
 
-impl Report {
+impl CaseResults {
     /// The report as a JUnit document. `file` names the file of cases.
     pub fn junit(&self, file: &str) -> String {
         let (policy, file) = (escape(&self.policy), escape(file));

@@ -12,11 +12,12 @@ use std::io::Read;
 use std::path::Path;
 use std::str::FromStr;
 
-use backstop_engine::text::{printable, shorten};
+use backstop_driver::terminal::printable;
+use backstop_engine::text::shorten;
 use serde::Deserialize;
 use toml::Spanned;
 
-pub use report::{CaseResult, Difference, Report};
+pub use report::{CaseResult, CaseResults, Difference};
 pub use scenario::Scenario;
 
 use crate::Policy;
@@ -95,7 +96,7 @@ impl Cases {
     }
 
     /// Runs each case on a new instance of `policy`, so that none depends on another.
-    pub fn run(&self, policy: &Policy) -> Report {
+    pub fn run(&self, policy: &Policy) -> CaseResults {
         let mut reached = BTreeSet::new();
         let cases = self.0.iter().map(|case| {
             let checked = case.expect.check(policy, &case.scenario);
@@ -110,7 +111,7 @@ impl Cases {
         let cases = cases.collect();
         let own_rules = policy.info().rules.iter().filter(|rule| !rule.starts_with(STOCK_RULE_PREFIX));
         let unreached = own_rules.filter(|rule| !reached.contains(*rule)).cloned().collect();
-        Report { policy: policy.version().to_string(), cases, unreached }
+        CaseResults { policy: policy.version().to_string(), cases, unreached }
     }
 }
 

@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use serde::Serialize;
 
 /// The results of one file of cases. It displays as the failed cases and a summary.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Report {
+pub struct CaseResults {
     /// The version that was tested.
     pub policy: String,
     /// Every case, in the file's order.
@@ -40,7 +40,7 @@ pub struct Difference {
     pub actual: String,
 }
 
-impl Report {
+impl CaseResults {
     /// The cases that failed.
     pub fn failures(&self) -> impl Iterator<Item = &CaseResult> {
         self.cases.iter().filter(|case| !case.differences.is_empty())
@@ -58,7 +58,7 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
+impl fmt::Display for CaseResults {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for case in self.failures() {
             writeln!(f, "FAILED  {} (line {})", printable(&case.name), case.line)?;

@@ -12,6 +12,7 @@ mod watcher;
 use std::sync::Arc;
 
 use backstop_aws::Aws;
+use backstop_driver::vars_from_env;
 use backstop_engine::{Classifier, Policies, PolicyNews, SettingError, Vars};
 
 pub use settings::{Settings, Source};
@@ -60,7 +61,7 @@ impl LivePolicy {
 
     /// Like [`from_env`](Self::from_env), but `location`, if given, overrides `BACKSTOP_POLICY`.
     pub fn with_location(location: Option<&str>, aws: Aws) -> Result<Self, LoadError> {
-        let mut settings = Settings::from_vars(&Vars::from_env())?;
+        let mut settings = Settings::from_vars(&vars_from_env())?;
         if let Some(location) = location {
             settings.policy = location.parse()?;
         }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::News;
 use super::slot::Slot;
 use super::timed::TimedSession;
-use crate::{Fault, Outcome};
+use crate::{Answer, Fault};
 
 /// Batches that may wait for a slow shadow. Later ones are skipped, since each holds its bodies.
 const BACKLOG: usize = 8;
@@ -94,8 +94,8 @@ async fn log_disagreements(mut session: TimedSession, decided: &Decided, news: &
             break;
         }
         let mask = Mask::new(case.message.content());
-        let live = Outcome::of(in_force.verdict.clone());
-        let shadow = Outcome::of(answer.map_err(|fault| mask.problem(&fault.to_string())));
+        let live = Answer::of(in_force.verdict.clone());
+        let shadow = Answer::of(answer.map_err(|fault| mask.problem(&fault.to_string())));
         if !live.same_effect(&shadow) {
             tracing::info!(
                 event = "shadow_disagreed",

@@ -148,6 +148,7 @@ pub(super) fn verdict(verdict: wit::Verdict) -> Result<Verdict, Fault> {
             wit::Action::Park => Action::Park,
             wit::Action::Discard => Action::Discard,
         },
+        from_stock: verdict.rule.starts_with("stock/"),
         rule: within("rule name", verdict.rule, MAX_NAME_BYTES)?,
         sign_of_outage: verdict.sign_of_outage,
         attempt_limit: verdict.attempt_limit,

@@ -1,6 +1,7 @@
 //! One running copy of a policy. After any fault it must be dropped.
 
-use backstop_engine::text::{printable, shorten};
+use backstop_driver::terminal::printable;
+use backstop_engine::text::shorten;
 use backstop_engine::{Case, Message, RedriveVerdict, State, Timestamp, Verdict};
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
 use wasmtime::{Store, Trap};

@@ -1,6 +1,6 @@
 //! Files of cases.
 
-use backstop_host::{Cases, Policy, Report};
+use backstop_host::{CaseResults, Cases, Policy};
 
 use crate::components;
 use crate::support::rules;
@@ -35,7 +35,7 @@ body = { customer = { tier = "gold" }, placed = 2027-01-02 }
 attribute.region = "eu"
 "#;
 
-fn run(cases: &str) -> Report {
+fn run(cases: &str) -> CaseResults {
     cases.parse::<Cases>().unwrap().run(&Policy::load(&rules(RULES)).unwrap())
 }
 

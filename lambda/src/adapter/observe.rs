@@ -85,6 +85,7 @@ impl Observer {
                 rule: String::new(),
                 sign_of_outage: false,
                 attempt_limit: None,
+                from_stock: false,
             })
         };
         let plain = Driver::builder(Arc::new(Untouched(None)), Arc::new(leave)).settings(settings).silent();

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use backstop_driver::reported;
 use backstop_engine::Failure;
 use serde_json::Value;
 
@@ -67,7 +68,7 @@ fn listed<'a>(
     let known: HashSet<_> = ids.collect();
     let entry = |item: &Value| match item[ID].as_str() {
         Some(id) if known.contains(id) => {
-            Ok((id.to_owned(), Failure::from_json(&item["error"]).or_else(|| Failure::from_json(item))))
+            Ok((id.to_owned(), reported::from_json(&item["error"]).or_else(|| reported::from_json(item))))
         }
         Some(_) => Err("lists an itemIdentifier that is the messageId of no record"),
         None => Err("lists a failure with no itemIdentifier"),

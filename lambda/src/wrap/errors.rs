@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use backstop_driver::reported;
 use backstop_engine::{Failure, InnerError, Stage};
 use serde_json::Value;
 
@@ -41,7 +42,7 @@ pub(super) fn crash(outer: Failure, mut stray: Failure) -> Failure {
 /// The failure in a runtime's error report, with what its client's own way of spelling gives away.
 pub(super) fn reported(report: &[u8]) -> Failure {
     let json: Value = serde_json::from_slice(report).unwrap_or_default();
-    let Some(mut failure) = Failure::from_json(&json) else {
+    let Some(mut failure) = reported::from_json(&json) else {
         return Failure::new("Runtime.Unknown", String::from_utf8_lossy(report));
     };
     if let Some(inner) = within_powertools_error(&failure) {
@@ -52,7 +53,7 @@ pub(super) fn reported(report: &[u8]) -> Failure {
     }
     // Node's client drops `code`, but Node's own errors have it in their stacks too.
     if failure.code.is_none() {
-        failure.code = failure.stack.lines().next().and_then(|line| Failure::from_exception_line(line)?.code);
+        failure.code = failure.stack.lines().next().and_then(|line| reported::from_exception_line(line)?.code);
     }
     if failure.causes.is_empty() {
         failure.causes = java_causes(&failure.message);
@@ -67,7 +68,7 @@ pub(super) fn reported(report: &[u8]) -> Failure {
 /// Powertools for Python prints the record's own exception within its message.
 fn within_powertools_error(outer: &Failure) -> Option<Failure> {
     let (_, tracebacks) = outer.message.split_once("\n\n").filter(|_| outer.error_type == "BatchProcessingError")?;
-    let mut inner = Failure::from_stack_trace(tracebacks)?;
+    let mut inner = reported::from_stack_trace(tracebacks)?;
     // The client would have named it without its module.
     if let Some(name) = inner.error_type.rsplit_once('.').map(|(_, name)| name.to_owned()) {
         inner.full_type = Some(std::mem::replace(&mut inner.error_type, name));

@@ -7,8 +7,8 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backstop_driver::DriverBuilder;
-use backstop_engine::{Arrival, Settings, Timestamp, Vars};
+use backstop_driver::{DriverBuilder, vars_from_env};
+use backstop_engine::{Arrival, Settings, Timestamp};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue};
 use nix::sys::signal::Signal;
@@ -70,7 +70,7 @@ struct Wrapper {
 
 impl Wrapper {
     fn new(lambda: &Upstream, mut line: Vec<OsString>) -> Result<Self, WrapError> {
-        let vars = Vars::from_env();
+        let vars = vars_from_env();
         logging::init(&vars, LevelFilter::INFO, std::io::stdout)?;
         Program::Wrapper.start_with(&vars)?;
         if let Some(count) = std::env::var(MAX_CONCURRENCY).ok().filter(|count| !matches!(count.trim(), "" | "1")) {

@@ -11,7 +11,8 @@ use std::io::{self, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
-use backstop_engine::{SettingError, Vars};
+use backstop_driver::vars_from_env;
+use backstop_engine::SettingError;
 use tempfile::TempDir;
 
 use self::language::Language;
@@ -28,7 +29,7 @@ pub(super) struct Hook {
 impl Hook {
     /// Makes `command` load the hook. None if it has no use for one, or the hook cannot be written.
     pub(super) fn attach(command: &mut Command) -> Result<Option<Self>, SettingError> {
-        let wanted = Vars::from_env().switch("BACKSTOP_ERROR_HOOK")?.unwrap_or(true);
+        let wanted = vars_from_env().switch("BACKSTOP_ERROR_HOOK")?.unwrap_or(true);
         let Some(language) = Language::of(command).filter(|_| wanted) else { return Ok(None) };
         let warn = |problem: &io::Error| {
             tracing::warn!(event = "hook_unavailable", %problem, "errors will have only a type and a text");

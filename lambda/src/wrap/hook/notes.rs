@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io::BufRead;
 
+use backstop_driver::reported;
 use backstop_engine::Failure;
 use serde::Deserialize;
 use serde_json::Value;
@@ -29,7 +30,7 @@ impl Notes {
     /// A line that cannot be read, as when the disk filled, costs only its own error.
     pub(super) fn read(file: impl BufRead) -> Self {
         let mut notes = Self::default();
-        let failure = |error| Failure::from_json(&error).map(Failure::tidied);
+        let failure = |error| reported::from_json(&error).map(Failure::tidied);
         for line in file.split(b'\n').map_while(Result::ok) {
             match serde_json::from_slice(&line) {
                 Ok(Line::Thrown(error)) => notes.thrown = failure(error),

@@ -176,6 +176,13 @@ impl Rig {
 pub(super) fn policy(choose: fn(u32) -> Action) -> Arc<dyn Policies> {
     Arc::new(move |case: &Case| {
         let action = choose(case.history.attempts);
-        Ok(Verdict { class: Class::Transient, action, rule: "test".into(), sign_of_outage: false, attempt_limit: None })
+        Ok(Verdict {
+            class: Class::Transient,
+            action,
+            rule: "test".into(),
+            sign_of_outage: false,
+            attempt_limit: None,
+            from_stock: false,
+        })
     })
 }

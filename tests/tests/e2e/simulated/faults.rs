@@ -60,6 +60,7 @@ impl Classifier for Wild {
                 ],
             ),
             rule: "wild".into(),
+            from_stock: false,
             sign_of_outage: rng.bool(),
             attempt_limit: None,
         };

@@ -22,7 +22,7 @@ fn handled_and_parked(output: &Output) -> [u64; 2] {
 #[test]
 fn the_examples_end_alike_in_each_mode_and_on_each_runtime() {
     let orders = repository().join("examples/orders.jsonl");
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let root = repository().join("examples").join(language.folder());
         let aws_runtime = language.runtime(&peers(), "app.handler");
         for (handler, mode, runtime) in [

@@ -31,7 +31,7 @@ fn poison_is_parked_with_its_stack_and_a_timeout_backs_off() {
 
 #[test]
 fn nothing_is_lost_to_a_refused_park_or_a_mapping_without_partial_failures() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         scene.front.sqs().fail(Op::Send, Fault::denied());
         let ids = scene.send([fine("a"), invalid("b"), slow("c")]);
@@ -72,7 +72,7 @@ fn a_fifo_failure_holds_only_its_own_group() {
 
 #[test]
 fn an_outage_opens_the_breaker_and_parks_nothing() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let function = Function::start(&mut scene.scripted(language, "plain"));
         scene.send((0..50).map(|number| slow(&number.to_string())));
@@ -89,7 +89,7 @@ fn an_outage_opens_the_breaker_and_parks_nothing() {
 
 #[test]
 fn a_handler_sees_each_record_as_lambda_gave_it_and_a_copy_as_it_was_first_sent() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::new("orders", 1);
         let (sqs, function) =
             (scene.front.sqs(), Function::start(scene.unruly_by_record(language).env("BACKSTOP_MAX_DELAY", "1ms")));
@@ -132,7 +132,7 @@ fn a_handler_sees_each_record_as_lambda_gave_it_and_a_copy_as_it_was_first_sent(
 
 #[test]
 fn a_handlers_own_list_of_failures_is_obeyed_even_when_it_is_malformed() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let listing = |id: &str| json!({ "return": { "batchItemFailures": [{ "itemIdentifier": id }] } });
         let ids = scene.send([json!({ "return": { "statusCode": 200 } }), listing("unknown")]);
@@ -144,7 +144,7 @@ fn a_handlers_own_list_of_failures_is_obeyed_even_when_it_is_malformed() {
 
 #[test]
 fn in_batch_mode_the_examples_give_each_failure_its_error() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let root = repository().join("examples").join(language.folder());
         let function = Function::start(scene.wrapped(language, &root, "batch.handler").env("BACKSTOP_MODE", "batch"));

@@ -50,7 +50,7 @@ fn other_events_and_their_replies_are_untouched() {
 fn an_init_error_is_untouched() {
     let scene = Scene::standard();
     std::fs::write(scene.broken_flag(), "").unwrap();
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let outcomes =
             bare_and_wrapped(&scene, language, "unruly.handler").map(|function| function.invoke("{}", TIMEOUT));
         assert!(matches!(outcomes[1].reply, Reply::InitError(_)));
@@ -60,7 +60,7 @@ fn an_init_error_is_untouched() {
 
 #[test]
 fn every_record_gets_the_invocations_headers_through_a_chain_of_wrappers() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let function = Function::start(
             scene.unruly_by_record(language).env("BACKSTOP_NEXT_WRAPPER", fixtures().join("other-wrapper")),

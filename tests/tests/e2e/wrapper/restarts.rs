@@ -21,7 +21,7 @@ fn wait_for_death(pid: Pid) {
 
 #[test]
 fn a_runtime_that_dies_fails_that_record_alone() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let function = Function::start(&mut scene.unruly(language));
         let ids = scene.send([json!({}), json!({ "exit": 0 }), json!({}), json!({ "exit": 9 })]);
@@ -41,7 +41,7 @@ fn a_runtime_that_dies_fails_that_record_alone() {
 
 #[test]
 fn a_hung_record_is_killed_with_its_children_and_a_slow_restart_is_nobodys_fault() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let function =
             Function::start(scene.unruly(language).env("BACKSTOP_HANDLER_TIMEOUT", "2s").env("INIT_SECONDS", "2.2"));
@@ -95,7 +95,7 @@ fn an_error_header_of_a_megabyte_is_passed_on() {
 
 #[test]
 fn with_no_limit_of_its_own_a_hang_is_answered_before_the_deadline() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let function = Function::start(&mut scene.unruly_by_record(language));
         let ids = scene.send([json!({}), json!({ "hang": true }), json!({})]);
@@ -108,7 +108,7 @@ fn with_no_limit_of_its_own_a_hang_is_answered_before_the_deadline() {
 
 #[test]
 fn a_runtime_that_cannot_start_again_leaves_the_rest_untried() {
-    for language in Language::ALL {
+    for language in Language::PYTHON_AND_NODE {
         let scene = Scene::standard();
         let function = Function::start(&mut scene.unruly_by_record(language));
         let ids = scene.send([json!({}), json!({ "break": true, "exit": 1 }), json!({})]);

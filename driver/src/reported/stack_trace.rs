@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::{Failure, InnerError};
+use backstop_engine::{Failure, InnerError};
 
 const PYTHON_HEADING: &str = "Traceback (most recent call last):";
 /// How the lines between a cause and its effect begin.
@@ -16,22 +16,20 @@ static EXCEPTION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-impl Failure {
-    /// Reads the exception, and its causes, from a stack trace as Python, Node or Java prints it.
-    ///
-    /// ```
-    /// let text = "RangeError [ERR_OUT_OF_RANGE]: too big\n    at main (/a.js:1:7)";
-    /// let failure = backstop_engine::Failure::from_stack_trace(text).unwrap();
-    /// assert_eq!(failure.code.as_deref(), Some("ERR_OUT_OF_RANGE"));
-    /// ```
-    pub fn from_stack_trace(text: &str) -> Option<Self> {
-        python_traceback(text).or_else(|| stack_trace(text))
-    }
+/// Reads the exception, and its causes, from a stack trace as Python, Node or Java prints it.
+///
+/// ```
+/// let text = "RangeError [ERR_OUT_OF_RANGE]: too big\n    at main (/a.js:1:7)";
+/// let failure = backstop_driver::reported::from_stack_trace(text).unwrap();
+/// assert_eq!(failure.code.as_deref(), Some("ERR_OUT_OF_RANGE"));
+/// ```
+pub fn from_stack_trace(text: &str) -> Option<Failure> {
+    python_traceback(text).or_else(|| stack_trace(text))
+}
 
-    /// Reads a line of the form `Type: text`.
-    pub fn from_exception_line(line: &str) -> Option<Self> {
-        chain(exception(line).into_iter())
-    }
+/// Reads a line of the form `Type: text`.
+pub fn from_exception_line(line: &str) -> Option<Failure> {
+    chain(exception(line).into_iter())
 }
 
 fn exception(line: &str) -> Option<(InnerError, Option<String>)> {
@@ -93,9 +91,9 @@ mod tests {
     #[test]
     fn a_text_of_several_lines_arrives_whole() {
         let node = "starting\nZodError: [\n  {\"path\": \"sku\"}\n]\n    at parse (/a.js:1:7)\n\nNode.js v22.1.0";
-        assert_eq!(Failure::from_stack_trace(node), Some(Failure::new("ZodError", "[\n  {\"path\": \"sku\"}\n]")));
+        assert_eq!(from_stack_trace(node), Some(Failure::new("ZodError", "[\n  {\"path\": \"sku\"}\n]")));
         let java = "shop.Closed: no\n\tat a.B.c(B.java:1)\n\
             Caused by: java.sql.SQLException: duplicate\nDetail: key exists\n\tat a.B.d(B.java:2)";
-        assert_eq!(Failure::from_stack_trace(java).unwrap().causes[0].message, "duplicate\nDetail: key exists");
+        assert_eq!(from_stack_trace(java).unwrap().causes[0].message, "duplicate\nDetail: key exists");
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use backstop_engine::text::printable;
+use backstop_driver::terminal::printable;
 use backstop_engine::{Action, Class, Verdict};
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use crate::sandbox::millis;
 /// What came of asking a policy about a failure.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(untagged)]
-pub enum Outcome {
+pub enum Answer {
     /// It answered.
     Verdict {
         /// The class.
@@ -34,14 +34,14 @@ pub enum Outcome {
     },
 }
 
-impl From<Verdict> for Outcome {
+impl From<Verdict> for Answer {
     fn from(Verdict { class, action, rule, sign_of_outage, .. }: Verdict) -> Self {
         let delay_ms = if let Action::RetryAfter(delay) = action { Some(millis(delay)) } else { None };
         Self::Verdict { class, action: action_name(action), delay_ms, rule, sign_of_outage }
     }
 }
 
-impl Outcome {
+impl Answer {
     /// Reads a policy's answer.
     pub fn of(answer: Result<Verdict, impl fmt::Display>) -> Self {
         answer.map_or_else(|fault| Self::Fault { fault: fault.to_string() }, Self::from)
@@ -57,7 +57,7 @@ impl Outcome {
 
     /// Whether a message would fare the same under both, whatever the rules are called.
     pub fn same_effect(&self, other: &Self) -> bool {
-        let effect = |outcome: &Self| match *outcome {
+        let effect = |answer: &Self| match *answer {
             Self::Verdict { class, action, delay_ms, sign_of_outage, .. } => {
                 Some((class, action, delay_ms, sign_of_outage))
             }
@@ -67,7 +67,7 @@ impl Outcome {
     }
 }
 
-impl fmt::Display for Outcome {
+impl fmt::Display for Answer {
     /// Such as `transient: retry after 4s (rule timeout)`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
