@@ -59,15 +59,20 @@ go_tools() {
   export CGO_ENABLED=0
 }
 
+# maven_libraries POM FOLDER: puts the jars that POM lists there, unless that very list is installed already.
+maven_libraries() {
+  if ! cmp -s "$1" "$2/installed"; then
+    echo "Installing the libraries of $1" >&2
+    rm -f "$2"/*.jar
+    mvn --quiet --batch-mode --file "$1" -DoutputDirectory="$2" \
+      org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2
+    cp "$1" "$2/installed"
+  fi
+}
+
 # java_libraries FOLDER: puts the jars of the Java example there, with AWS's runtime client.
 java_libraries() {
-  if ! cmp -s examples/java/pom.xml "$1/installed"; then
-    echo "Installing the libraries of examples/java" >&2
-    rm -f "$1"/*.jar
-    mvn --quiet --batch-mode --file examples/java/pom.xml -DoutputDirectory="$1" \
-      org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2
-    cp examples/java/pom.xml "$1/installed"
-  fi
+  maven_libraries examples/java/pom.xml "$1"
 }
 
 # Exports BACKSTOP_WASM_CARGO: a cargo that has the wasm32 target, with its rustc beside it.

@@ -8,6 +8,7 @@ mod confine;
 mod event;
 mod front;
 mod function;
+mod kafka;
 mod ministack;
 mod no_route;
 mod process;
@@ -23,6 +24,7 @@ pub use commands::{aws_config, backstop, binary, command, example, no_aws, repos
 pub use event::sqs_event;
 pub use front::{Front, Mapping};
 pub use function::{Function, Outcome, Reply};
+pub use kafka::{KafkaNode, KafkaOptions, LIGHT_JVM, Tethered, free_port, kafka_java, kafka_tools};
 pub use ministack::{Ministack, Queues};
 pub use no_route::NoRoute;
 pub use proxy::Proxy;
