@@ -118,9 +118,9 @@ impl Input {
 
 fn read_line(reader: &mut impl BufRead, longest: usize) -> Result<Option<String>> {
     const BOM_AND_LINE_END: usize = 5;
-    let mut bytes = Vec::new();
-    let read = reader.take((longest + BOM_AND_LINE_END + 1) as u64).read_until(b'\n', &mut bytes)?;
-    if read > longest + BOM_AND_LINE_END {
+    let (mut bytes, most) = (Vec::new(), longest.saturating_add(BOM_AND_LINE_END));
+    let read = reader.take(most.saturating_add(1) as u64).read_until(b'\n', &mut bytes)?;
+    if read > most {
         bail!("the line is over the limit of {longest} bytes for a message");
     }
     let text = String::from_utf8(bytes)

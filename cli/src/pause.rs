@@ -1,13 +1,14 @@
 //! `backstop pause`, `resume` and `status`.
 
-use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::{Result, bail};
+use backstop_driver::Figure;
 use backstop_driver::terminal::printable;
-use backstop_engine::{Timestamp, format_duration};
+use backstop_engine::{Depth, QueueInfo, Timestamp, format_duration};
+use backstop_queue::Queue;
 use backstop_sqs::{Mapping, MappingControl, Pause};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::Globals;
 use crate::output::Status;
@@ -25,10 +26,17 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 struct QueueStatus {
     queue: String,
-    visible: u64,
-    hidden: u64,
+    /// The counts are None if the broker has none.
+    visible: Option<u64>,
+    hidden: Option<u64>,
     dead_letters: Option<u64>,
+    #[serde(flatten, serialize_with = "by_key")]
+    figures: Vec<Figure>,
     mappings: Vec<MappingStatus>,
+}
+
+fn by_key<S: Serializer>(figures: &[Figure], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(figures.iter().map(|figure| (figure.key, figure.value)))
 }
 
 #[derive(Serialize)]
@@ -74,24 +82,24 @@ pub(crate) async fn status(args: Args, globals: &Globals) -> Result<Status> {
 
 async fn open(args: &Args, globals: &Globals) -> Result<(Queue, MappingControl)> {
     let target = Queue::open(&args.queue, &globals.aws).await?;
-    let fleet = MappingControl::new(target.regional(&globals.aws).await);
+    let fleet = MappingControl::new(target.aws().clone());
     Ok((target, fleet))
 }
 
 async fn mappings(args: &Args, target: &Queue, fleet: &MappingControl) -> Result<Vec<Mapping>> {
-    match target.embedded {
-        Some(_) => Ok(Vec::new()),
-        None => Ok(fleet.mappings.list(args.function.as_deref(), Some(&target.info.id)).await?),
+    if !target.has_mappings() {
+        return Ok(Vec::new());
     }
+    Ok(fleet.mappings.list(args.function.as_deref(), Some(&target.info.id)).await?)
 }
 
 async fn existing_mappings(args: &Args, target: &Queue, fleet: &MappingControl) -> Result<Vec<Mapping>> {
-    if target.embedded.is_some() {
-        bail!("an embedded queue has no event source mapping; to pause it, stop its `backstop run`");
+    if !target.has_mappings() {
+        bail!("{} has no event source mapping; to pause it, stop its `backstop run`", target.name);
     }
     let mappings = mappings(args, target, fleet).await?;
     if mappings.is_empty() {
-        bail!("{} has no such event source mapping; a `backstop run` worker is paused by stopping it", args.queue);
+        bail!("{} has no such event source mapping; a `backstop run` worker is paused by stopping it", target.name);
     }
     Ok(mappings)
 }
@@ -112,20 +120,30 @@ async fn read(args: &Args, target: &Queue, fleet: &MappingControl) -> Result<Que
             retention_left_s: pause.map(|(.., oldest)| target.clock().until(oldest + target.info.retention).as_secs()),
         });
     }
+    let depth_of = |info: &QueueInfo| target.broker.knows_depth().then_some(info.depth);
+    let dead_letters = target.dead_letter_queue().await.and_then(Result::ok);
     Ok(QueueStatus {
         queue: target.info.id.clone(),
-        visible: target.info.depth.visible,
-        hidden: target.info.depth.hidden,
-        dead_letters: target.dead_letter_queue().await.and_then(Result::ok).map(|info| info.depth.total()),
+        visible: depth_of(&target.info).map(|depth| depth.visible),
+        hidden: depth_of(&target.info).map(|depth| depth.hidden),
+        dead_letters: dead_letters.as_ref().and_then(depth_of).map(Depth::total),
+        figures: target.broker.figures(&target.info).await?,
         mappings: statuses,
     })
 }
 
 impl fmt::Display for QueueStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} visible, {} in flight or waiting", printable(&self.queue), self.visible, self.hidden)?;
+        write!(f, "{}: ", printable(&self.queue))?;
+        match self.visible.zip(self.hidden) {
+            Some((visible, hidden)) => write!(f, "{visible} visible, {hidden} in flight or waiting")?,
+            None => write!(f, "its broker does not say how many messages it holds")?,
+        }
         if let Some(dead_letters) = self.dead_letters {
             write!(f, ", {dead_letters} dead")?;
+        }
+        for Figure { label, value, .. } in &self.figures {
+            write!(f, "\n{label}: {value}")?;
         }
         for mapping in &self.mappings {
             write!(

@@ -1,13 +1,13 @@
 //! `backstop send`.
 
-use backstop_queue::Queue;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use backstop_driver::Bulk;
+use backstop_driver::{Bulk, Error};
 use backstop_engine::Outgoing;
+use backstop_queue::{Opener, Purpose, Queue};
 use serde::Serialize;
 
 use crate::Globals;
@@ -54,18 +54,18 @@ impl fmt::Display for Sent {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let target = Queue::open_or_create(&args.queue, args.embedded.options(), &globals.aws).await?;
+    let target = Opener::new(&globals.aws, Purpose::Send).creating(args.embedded.options()).open(&args.queue).await?;
     let sent = match (args.body, args.file) {
         (Some(body), _) => send_one(&target, args.shape.message(body, &target.info)?).await?,
         (None, file) => send_file(&target, &file.unwrap_or_default(), &args.shape, false).await?.unwrap_or(0),
     };
-    globals.output.print(&Sent { queue: args.queue, sent })?;
+    globals.output.print(&Sent { queue: target.name.clone(), sent })?;
     Ok(Status::Done)
 }
 
 async fn send_one(target: &Queue, message: Outgoing) -> Result<u64> {
-    match &target.embedded {
-        Some(file) => Ok(file.load(&target.info.id, None, [anyhow::Ok(message)])?.unwrap_or(0)),
+    match target.broker.loader() {
+        Some(loader) => Ok(loader.load(&target.info.id, None, &mut [Ok(message)].into_iter())?.unwrap_or(0)),
         None => send_all(target, 1, [Ok((1, message))].into_iter()).await,
     }
 }
@@ -79,9 +79,13 @@ pub(crate) async fn send_file(target: &Queue, path: &Path, shape: &Shape, resume
         eprintln!("{} holds no messages.", path.display());
     }
     let messages = input.messages(shape, &target.info)?;
-    let Some(file) = &target.embedded else { return send_all(target, total, messages).await.map(Some) };
+    let Some(loader) = target.broker.loader() else { return send_all(target, total, messages).await.map(Some) };
     let messages = progress(Some(total)).with_message("loading").wrap_iter(messages);
-    file.load(&target.info.id, resume.then_some(&hash), messages.map(|message| Ok(message?.1)))
+    let mut messages = messages.map(|next| match next {
+        Ok((_, message)) => Ok(message),
+        Err(error) => Err(Error::Invalid(format!("{error:#}"))),
+    });
+    Ok(loader.load(&target.info.id, resume.then_some(&hash), &mut messages)?)
 }
 
 async fn send_all(target: &Queue, total: u64, messages: impl Iterator<Item = Result<(u64, Outgoing)>>) -> Result<u64> {
@@ -92,10 +96,10 @@ async fn send_all(target: &Queue, total: u64, messages: impl Iterator<Item = Res
     let mut messages = messages.peekable();
     while messages.peek().is_some() {
         let (mut lines, mut wave, mut bytes) = (Vec::new(), Vec::new(), 0);
-        while wave.len() < limits.batch_entries * requests
+        while wave.len() < limits.batch_entries.saturating_mul(requests)
             && let Some(message) = messages.next_if(|message| {
                 bytes += message.as_ref().map_or(0, |(_, message)| message.content.size());
-                wave.is_empty() || bytes <= limits.batch_bytes * requests
+                wave.is_empty() || bytes <= limits.batch_bytes.saturating_mul(requests)
             })
         {
             let (line, message) = message?;

@@ -4,7 +4,7 @@ use backstop_embedded::QueueOptions;
 use backstop_engine::parse_duration;
 
 /// The help for a QUEUE argument.
-pub(crate) const QUEUE_HELP: &str = "An SQS queue's URL, ARN or name, or an embedded queue: FILE.db, or FILE.db#NAME";
+pub(crate) const QUEUE_HELP: &str = "An SQS queue's URL, ARN or name, an embedded queue (FILE.db or FILE.db#NAME), or a kafka://, amqp:// or pubsub:// URL";
 
 /// Settings for an embedded queue that a command may create.
 #[derive(clap::Args)]

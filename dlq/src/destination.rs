@@ -15,6 +15,14 @@ pub struct Destination {
     service: Service,
     pub(crate) info: QueueInfo,
     pub(crate) address: String,
+    route: Route,
+}
+
+/// Whom a message reaches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    OwnConsumer,
+    AllConsumers,
 }
 
 impl Destination {
@@ -22,11 +30,22 @@ impl Destination {
     pub async fn open(service: impl Into<Service>, queue: &str) -> Result<Self> {
         let service = service.into();
         let info = service.broker.describe(queue).await?;
-        Ok(Self::new(service, info))
+        Ok(Self::for_replays(service, info).await?)
     }
 
-    pub(crate) fn new(service: Service, info: QueueInfo) -> Self {
-        Self { address: service.address(&info), service, info }
+    pub(crate) async fn for_replays(service: Service, info: QueueInfo) -> backstop_driver::Result<Self> {
+        let is_private = service.broker.requeue_is_private(&info.id).await?;
+        let route = if is_private { Route::OwnConsumer } else { Route::AllConsumers };
+        Ok(Self { route, ..Self::as_producer(service, info) })
+    }
+
+    pub(crate) fn as_producer(service: Service, info: QueueInfo) -> Self {
+        Self { address: service.address(&info), service, info, route: Route::AllConsumers }
+    }
+
+    /// Whether consumers other than the one that failed would get what is sent.
+    pub(crate) fn reaches_others(&self) -> bool {
+        self.route == Route::AllConsumers
     }
 
     /// Whether its redrive policy names `queue`.
@@ -66,7 +85,11 @@ impl Destination {
             let (places, round): (Vec<_>, Vec<_>) =
                 round.into_iter().map(|(place, message)| ((place, message.content.group.clone()), message)).unzip();
             let answers = persistently(round, |part| async move {
-                Bulk::new(&*self.service.broker, &self.info.id, CALL_LIMIT).send(&part).await
+                let bulk = Bulk::new(&*self.service.broker, &self.info.id, CALL_LIMIT);
+                match self.route {
+                    Route::OwnConsumer => bulk.requeue(&part).await,
+                    Route::AllConsumers => bulk.send(&part).await,
+                }
             });
             for ((place, group), answer) in places.into_iter().zip(answers.await) {
                 if answer.is_err() {

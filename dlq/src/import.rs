@@ -23,7 +23,7 @@ impl DeadLetters {
     /// Sends each dead letter of an export to this queue, once the whole file has been checked.
     /// `progress` is told how many have been sent, and of how many.
     pub async fn import(&self, path: &Path, mut progress: impl FnMut(u64, u64)) -> Result<Imported> {
-        let queue = Destination::new(self.service.clone(), self.info.clone());
+        let queue = Destination::as_producer(self.service.clone(), self.info.clone());
         let mut reader = ExportReader::open(path)?;
         let mut whole = Imported::default();
         while let Some((_, bare)) = next_message(&mut reader, &queue)? {
@@ -33,7 +33,7 @@ impl DeadLetters {
         reader.0.rewind()?;
 
         let mut sent = 0;
-        if let Some(direct) = self.service.broker.direct_access() {
+        if let Some(loader) = self.service.broker.loader() {
             let messages = std::iter::from_fn(|| next_message(&mut reader, &queue).transpose());
             let mut messages = messages.map(|next| {
                 sent += 1;
@@ -42,7 +42,7 @@ impl DeadLetters {
                 next.map(|(message, _)| message)
                     .map_err(|error| backstop_driver::Error::Invalid(format!("{error}; nothing was imported")))
             });
-            direct.send_all(&self.info.id, &mut messages)?;
+            loader.load(&self.info.id, None, &mut messages)?;
             return Ok(whole);
         }
         loop {

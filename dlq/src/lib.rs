@@ -1,4 +1,4 @@
-//! Inspect and replay dead letters safely, on SQS or on an embedded queue.
+//! Inspect and replay dead letters safely, on any broker.
 //!
 //! [`DeadLetters`] is one dead-letter queue. Looking at it changes nothing. Every change is a
 //! [`Plan`], which can be previewed, and whose run writes a journal and can be resumed. A preview
@@ -16,7 +16,7 @@
 //! # let context = Context { id: "m-1".into(), source: "orders".into(), error, ..Context::default() };
 //! # let content = context.attach_to(&Content::new("{}"), &backstop_sqs::LIMITS).unwrap();
 //! # service.send("orders-dlq", &[&Outgoing::from(content)]).await?;
-//! // `service` is a `backstop_aws::Aws` or a `backstop_embedded::Embedded`.
+//! // `service` is any broker, such as a `backstop_sqs::Sqs`.
 //! let dead_letters = DeadLetters::open(service, "orders").await?;
 //! let filter = Filter { errors: vec!["LedgerClosed".into()], ..Filter::default() };
 //! let plan = Plan { filter, who: "the nightly job".into(), ..Plan::default() };
@@ -45,6 +45,7 @@ mod scan;
 mod summary;
 pub mod wording;
 
+pub use backstop_driver::{Coverage, Gap};
 pub use cause::JudgedCause;
 pub use destination::Destination;
 pub use error::{Error, Result};
@@ -59,6 +60,5 @@ pub use letter::Letter;
 pub use queue::{DeadLetters, OpenOptions, Service, queue_name};
 pub use run::plan::{Plan, Redrive, RunReport, Task};
 pub use run::selection::{Preview, Repair, Selection};
-pub use scan::{Coverage, Gap};
 pub use summary::{CauseCount, Histogram, Summary};
 pub use tokio_util::sync::CancellationToken;

@@ -52,6 +52,7 @@ pub struct OpenOptions {
 pub struct DeadLetters {
     pub(crate) service: Service,
     pub(crate) info: QueueInfo,
+    pub(crate) spend_receives: bool,
     cancellation: CancellationToken,
 }
 
@@ -72,7 +73,12 @@ impl DeadLetters {
             Some((onward, max_receives)) if !options.spend_receives => {
                 Err(Error::SpendsReceives { queue: info.id, onward, max_receives })
             }
-            _ => Ok(Self { service, info, cancellation: CancellationToken::new() }),
+            _ => Ok(Self {
+                service,
+                info,
+                spend_receives: options.spend_receives,
+                cancellation: CancellationToken::new(),
+            }),
         }
     }
 
@@ -103,6 +109,11 @@ impl DeadLetters {
         self.service.clock.now()
     }
 
+    /// Whether the depth in [`info`](Self::info) means anything.
+    pub fn knows_depth(&self) -> bool {
+        self.service.broker.knows_depth()
+    }
+
     pub(crate) async fn describe(&self) -> Result<QueueInfo> {
         Ok(self.service.broker.describe(&self.info.id).await?)
     }
@@ -114,6 +125,17 @@ impl DeadLetters {
 
 /// The dead-letter queue of `named`, or `named` itself if there is evidence that it is one.
 async fn dead_letter_queue_for(named: QueueInfo, broker: &dyn Broker) -> Result<QueueInfo> {
+    match (broker.is_dead_letter_queue(&named).await?, &named.dead_letters) {
+        (Some(true), _) => Ok(named),
+        (Some(false), Some(target)) => Ok(broker.describe(target).await?),
+        (Some(false), None) => {
+            Err(Error::MayBeLive { queue: named.id, doubt: "its broker does not take it for one".into() })
+        }
+        (None, _) => judged_by_sources_and_name(named, broker).await,
+    }
+}
+
+async fn judged_by_sources_and_name(named: QueueInfo, broker: &dyn Broker) -> Result<QueueInfo> {
     let named_dead = is_named_dead(&named.id);
     let has_sources = async || broker.sources(&named.id).await.map(|sources| !sources.is_empty());
     let Some(target) = &named.dead_letters else {
@@ -136,7 +158,7 @@ async fn dead_letter_queue_for(named: QueueInfo, broker: &dyn Broker) -> Result<
     if is_dead { Ok(named) } else { Ok(broker.describe(target).await?) }
 }
 
-/// The last part of an ARN or a URL.
+/// The last part of a queue's id or address, which is enough to show.
 pub fn queue_name(id: &str) -> &str {
     id.rsplit([':', '/']).next().unwrap_or(id)
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
+use backstop_engine::{Delivery, Limits, Message, Outgoing, QueueInfo, Timestamp};
 
-use crate::{Clock, DirectAccess, Error, Result, Store};
+use crate::{Checkup, Clock, DeadLetterReader, Error, Figure, Needs, ReadOptions, Result, Store};
 
 /// How to receive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,6 +55,12 @@ pub trait Sink: Send + Sync {
     async fn requeue(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
         self.send(queue, messages).await
     }
+
+    /// False if nothing can reach only this queue's consumer. A replay then needs the user's consent, and
+    /// goes by [`send`](Self::send).
+    async fn requeue_is_private(&self, _queue: &str) -> Result<bool> {
+        Ok(true)
+    }
 }
 
 /// Gives messages out. A received message is hidden, and comes again unless it is deleted.
@@ -96,9 +102,14 @@ pub trait Broker: Sink + Source {
         None
     }
 
-    /// Access to its messages without receiving them, if it offers that.
-    fn direct_access(&self) -> Option<Arc<dyn DirectAccess>> {
+    /// A way to send any number of messages or none, if it has one.
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
         None
+    }
+
+    /// False if it cannot count messages, so that [`QueueInfo::depth`] means nothing.
+    fn knows_depth(&self) -> bool {
+        true
     }
 
     /// The store in which its consumers keep their state, if it has one of its own.
@@ -110,12 +121,68 @@ pub trait Broker: Sink + Source {
     async fn sources(&self, queue: &str) -> Result<Vec<String>> {
         Err(Error::Invalid(format!("the sources of {queue} cannot be listed")))
     }
+
+    /// Whether `queue` holds dead letters. None leaves that to its [`sources`](Self::sources) and its name.
+    async fn is_dead_letter_queue(&self, _queue: &QueueInfo) -> Result<Option<bool>> {
+        Ok(None)
+    }
+
+    /// The queue that a letter on `dead_letters` claims to come from, or why that is not believed.
+    /// Any producer can write a claim.
+    async fn source_of(&self, claim: &str, dead_letters: &QueueInfo) -> Result<Result<QueueInfo, String>> {
+        Ok(source_if_proven(self.describe(claim).await?, claim, dead_letters))
+    }
+
+    /// Its own way to read a dead-letter queue. With None, the letters are received, hidden and deleted.
+    async fn dead_letter_reader(&self, _queue: &str, _how: ReadOptions) -> Result<Option<Box<dyn DeadLetterReader>>> {
+        Ok(None)
+    }
+
+    /// Opens a dead letter that was received. It may fill in the context from another tool's headers.
+    fn open_dead_letter(&self, queue: Arc<str>, delivery: Delivery) -> Message {
+        Message::open(queue, delivery)
+    }
+
+    /// Its own checks for `backstop doctor`. With None, the queue is checked as one with a redrive policy.
+    async fn diagnose(&self, _queue: &QueueInfo, _needs: &Needs) -> Option<Checkup> {
+        None
+    }
+
+    /// Further lines for `backstop status`.
+    async fn figures(&self, _queue: &QueueInfo) -> Result<Vec<Figure>> {
+        Ok(Vec::new())
+    }
+}
+
+/// The usual proof for [`Broker::source_of`]: the queue that `claim` names really uses `dead_letters`.
+pub fn source_if_proven(source: QueueInfo, claim: &str, dead_letters: &QueueInfo) -> Result<QueueInfo, String> {
+    let uses_it = source.id != dead_letters.id && source.dead_letters.as_ref() == Some(&dead_letters.id);
+    if uses_it { Ok(source) } else { Err(format!("{claim} does not use this dead-letter queue")) }
+}
+
+/// Fills a local queue in one transaction. Calls block the thread.
+pub trait Loader: Send + Sync {
+    /// Sends all of `messages` or, at the first error, none. Returns how many.
+    ///
+    /// `label` names the input, on one line. While the queue is still working through a load with the
+    /// same label, this sends nothing and returns None, so that an interrupted run can be repeated.
+    fn load(
+        &self,
+        queue: &str,
+        label: Option<&str>,
+        messages: &mut dyn Iterator<Item = Result<Outgoing>>,
+    ) -> Result<Option<u64>>;
 }
 
 /// A local broker that knows when its messages are due, and can skip the wait.
 pub trait Timeline: Send + Sync {
     /// When the queue next has a message to give. None if it is empty.
     fn next_due(&self, queue: &str) -> Result<Option<Timestamp>>;
+
+    /// Counts this process as a consumer. One that will skip waits must be the only one.
+    fn join_consumers(&self, _skips_waits: bool) -> Result<()> {
+        Ok(())
+    }
 
     /// Moves its clock forward to `moment`.
     fn skip_to(&self, moment: Timestamp) -> Result<()>;

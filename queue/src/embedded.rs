@@ -1,12 +1,10 @@
 //! The names of embedded queues.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use backstop_driver::Sink;
 use backstop_embedded::{Embedded, QueueOptions};
 
-use crate::{OpenError, Queue};
+use crate::{OpenError, Opened};
 
 /// A file, and perhaps one of the queues within it.
 pub(crate) struct Place<'a> {
@@ -31,25 +29,21 @@ impl<'a> Place<'a> {
         }
     }
 
-    pub(crate) async fn open(&self) -> Result<Queue, OpenError> {
+    pub(crate) async fn open(&self) -> Result<Opened, OpenError> {
         let file = Embedded::open(self.path)?;
         let name = self.queue_in(&file)?.ok_or_else(|| OpenError::EmptyFile(self.path.display().to_string()))?;
-        opened(file, &name).await
+        Opened::describing(file, &name).await
     }
 
-    pub(crate) async fn create(&self, options: QueueOptions) -> Result<Queue, OpenError> {
+    pub(crate) async fn create(&self, options: QueueOptions) -> Result<Opened, OpenError> {
         let file = Embedded::create(self.path)?;
         let stem = || self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = self.queue_in(&file)?.unwrap_or_else(stem);
         file.ensure_queue(&name, options)?;
-        opened(file, &name).await
+        Opened::describing(file, &name).await
     }
 
     fn queue_in(&self, file: &Embedded) -> Result<Option<String>, OpenError> {
         Ok(self.queue.map(Into::into).or(file.queues()?.into_iter().next()))
     }
-}
-
-async fn opened(file: Embedded, name: &str) -> Result<Queue, OpenError> {
-    Ok(Queue { info: file.describe(name).await?, broker: Arc::new(file.clone()), embedded: Some(file) })
 }

@@ -2,7 +2,7 @@
 
 use backstop_driver::Error;
 
-/// Why a queue could not be opened. No variant repeats a URL, which may hold a password.
+/// Why a queue could not be opened. No variant repeats a password.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
@@ -12,10 +12,24 @@ pub enum OpenError {
     /// SQS refused, and the name may have been meant for another broker.
     #[error("cannot open the SQS queue {name} (an embedded queue's name ends in .db): {problem}")]
     Sqs {
-        /// As it was given.
+        /// Its printable name.
         name: String,
         /// What SQS said.
         problem: Error,
+    },
+    /// The name is a URL of no broker that Backstop knows.
+    #[error(
+        "{0} is not a queue's name; give an SQS queue's URL, ARN or name, FILE.db, kafka://HOST:PORT/TOPIC?group=GROUP, \
+         amqp://USER@HOST:PORT/VHOST?queue=NAME or pubsub://PROJECT/SUBSCRIPTION"
+    )]
+    UnknownScheme(String),
+    /// This build leaves the broker out.
+    #[error("this build of Backstop has no {broker}; build it with `--features {feature}`")]
+    NotBuilt {
+        /// The broker's name.
+        broker: &'static str,
+        /// The cargo feature that adds it.
+        feature: &'static str,
     },
     /// The file holds no queue.
     #[error("{0} has no queue")]

@@ -9,45 +9,44 @@
 
 mod embedded;
 mod error;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod name;
+mod opener;
+#[cfg(feature = "pubsub")]
+mod pubsub;
+#[cfg(feature = "rabbitmq")]
+mod rabbitmq;
+mod sqs;
 
 use std::sync::Arc;
 
 use backstop_aws::{Aws, DynamoStore};
-use backstop_driver::{Broker, Clock, Sink, Store};
-use backstop_embedded::{Embedded, QueueOptions};
+pub use backstop_driver::Purpose;
+use backstop_driver::{Broker, Clock, Store};
 use backstop_engine::{QueueInfo, Vars};
-use backstop_sqs::Sqs;
 pub use error::OpenError;
+pub use name::printable_name;
+use opener::Opened;
+pub use opener::Opener;
 
 /// A queue that exists.
 #[derive(Clone)]
 pub struct Queue {
+    /// As the user gave it, with any password masked.
+    pub name: String,
     /// The service that holds it.
     pub broker: Arc<dyn Broker>,
     /// As it was when opened.
     pub info: QueueInfo,
-    /// The file, if it is an embedded queue.
-    pub embedded: Option<Embedded>,
+    aws: Aws,
+    is_in_aws: bool,
 }
 
 impl Queue {
-    /// `name` is an SQS queue's URL, ARN or name, or an embedded queue's `FILE.db` or `FILE.db#NAME`.
+    /// Opens a queue only to look at it. An [`Opener`] serves other purposes.
     pub async fn open(name: &str, aws: &Aws) -> Result<Self, OpenError> {
-        if let Some(place) = embedded::Place::of(name) {
-            return place.open().await;
-        }
-        let broker = Arc::new(Sqs::new(aws.clone()));
-        let info = broker.describe(name).await.map_err(|problem| OpenError::Sqs { name: name.into(), problem })?;
-        Ok(Self { broker, info, embedded: None })
-    }
-
-    /// Like [`open`](Self::open), but it creates an embedded queue that is not there.
-    pub async fn open_or_create(name: &str, options: QueueOptions, aws: &Aws) -> Result<Self, OpenError> {
-        match embedded::Place::of(name) {
-            Some(place) => place.create(options).await,
-            None if options != QueueOptions::default() => Err(OpenError::OptionsNotEmbedded),
-            None => Self::open(name, aws).await,
-        }
+        Opener::new(aws, Purpose::Look).open(name).await
     }
 
     /// The clock that dates its messages.
@@ -55,21 +54,28 @@ impl Queue {
         self.broker.clock()
     }
 
-    /// `aws`, in the region of this queue.
-    pub async fn regional(&self, aws: &Aws) -> Aws {
-        match self.info.id.strip_prefix("arn:").and_then(|arn| arn.split(':').nth(2)) {
-            Some(region) => aws.in_region(region).await,
-            None => aws.clone(),
-        }
+    /// Who we are in AWS, in the queue's region if it has one.
+    pub fn aws(&self) -> &Aws {
+        &self.aws
     }
 
-    /// Where its consumers keep their state.
-    pub fn store(&self, vars: &Vars, aws: &Aws) -> Result<Arc<dyn Store>, OpenError> {
+    /// The identity that changes to the queue are made under, if that is one in AWS.
+    pub fn aws_identity(&self) -> Option<&Aws> {
+        self.is_in_aws.then_some(&self.aws)
+    }
+
+    /// Whether Lambda's event source mappings can poll it, so that it can be paused and has functions to check.
+    pub fn has_mappings(&self) -> bool {
+        self.is_in_aws
+    }
+
+    /// Where its consumers keep their state. A table is in the queue's region, unless it is named by its ARN.
+    pub async fn store(&self, vars: &Vars) -> Result<Arc<dyn Store>, OpenError> {
         if let Some(store) = self.broker.own_store() {
             return Ok(store);
         }
         let table = vars.text(DynamoStore::TABLE_VARIABLE).ok_or(OpenError::NoStateTable)?;
-        Ok(Arc::new(DynamoStore::new(aws.clone(), table)))
+        Ok(Arc::new(DynamoStore::new(sqs::in_region_of(table, &self.aws).await, table)))
     }
 
     /// Its dead-letter queue, as it is now.

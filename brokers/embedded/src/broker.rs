@@ -8,12 +8,14 @@ use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
 use rusqlite::Connection;
 use tokio::time::Instant;
 
+use crate::browser::Browser;
 use crate::fault::Sql;
-use crate::messages::Messages;
+use crate::messages::{Messages, Page};
 use crate::queues::Queue;
 use crate::{Embedded, LIMITS, state};
 use backstop_driver::{
-    Broker, Clock, DirectAccess, Entries, Error, Hide, Lock, Page, Receive, Result, Sink, Source, Store, Timeline,
+    Broker, Clock, DeadLetterReader, Entries, Error, Hide, Loader, ReadOptions, Receive, Result, Sink, Source, Store,
+    Timeline,
 };
 
 /// Other processes send too, and SQLite cannot announce that.
@@ -28,6 +30,10 @@ impl Embedded {
             page = self.page(queue, page.cursor)?;
         }
         Ok((page.deliveries, page.cursor))
+    }
+
+    pub(crate) fn page(&self, queue: &str, cursor: u64) -> Result<Page> {
+        self.read(|db, now| Messages::of(db, queue, now)?.page(cursor))
     }
 
     /// Sends all of `messages` or, at the first error, none. Returns how many.
@@ -93,22 +99,23 @@ impl Timeline for Embedded {
         Embedded::next_due(self, queue)
     }
 
+    fn join_consumers(&self, skips_waits: bool) -> Result<()> {
+        Embedded::join_consumers(self, skips_waits)
+    }
+
     fn skip_to(&self, moment: Timestamp) -> Result<()> {
         Embedded::skip_to(self, moment)
     }
 }
 
-impl DirectAccess for Embedded {
-    fn page(&self, queue: &str, cursor: u64) -> Result<Page> {
-        self.read(|db, now| Messages::of(db, queue, now)?.page(cursor))
-    }
-
-    fn lock_for_changes(&self) -> Result<Lock> {
-        self.lock_changes()
-    }
-
-    fn send_all(&self, queue: &str, messages: &mut dyn Iterator<Item = Result<Outgoing>>) -> Result<()> {
-        self.load(queue, None, messages).map(drop)
+impl Loader for Embedded {
+    fn load(
+        &self,
+        queue: &str,
+        label: Option<&str>,
+        messages: &mut dyn Iterator<Item = Result<Outgoing>>,
+    ) -> Result<Option<u64>> {
+        Embedded::load(self, queue, label, messages)
     }
 }
 
@@ -161,7 +168,7 @@ impl Broker for Embedded {
         format!("{}#{id}", self.path())
     }
 
-    fn direct_access(&self) -> Option<Arc<dyn DirectAccess>> {
+    fn loader(&self) -> Option<Arc<dyn Loader>> {
         Some(Arc::new(self.clone()))
     }
 
@@ -175,6 +182,10 @@ impl Broker for Embedded {
 
     fn own_store(&self) -> Option<Arc<dyn Store>> {
         Some(Arc::new(self.clone()))
+    }
+
+    async fn dead_letter_reader(&self, queue: &str, how: ReadOptions) -> Result<Option<Box<dyn DeadLetterReader>>> {
+        Ok(Some(Box::new(Browser::open(self, queue, how).await?)))
     }
 
     async fn sources(&self, queue: &str) -> Result<Vec<String>> {

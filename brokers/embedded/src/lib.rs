@@ -1,6 +1,7 @@
 //! The embedded queue: SQS's visibility, receive count, redrive and FIFO rules in one SQLite file.
 
 mod broker;
+mod browser;
 mod fault;
 mod file;
 mod locks;

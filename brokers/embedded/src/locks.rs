@@ -9,11 +9,16 @@ use std::time::Duration;
 
 use crate::fault::{Fault, read_only};
 use crate::{Embedded, file};
-use backstop_driver::{Error, Lock, Result, private_files};
+use backstop_driver::{Error, Result, private_files};
 
 /// A killed process's lock can outlast it for a moment, in a child that it was starting.
 const TRIES: u32 = 20;
 const PAUSE: Duration = Duration::from_millis(50);
+
+/// Keeps other processes from changing dead letters, until it is dropped.
+pub(crate) struct Lock {
+    _file: Option<File>,
+}
 
 /// Proof that this process may receive messages.
 pub(crate) struct ConsumerLock {
@@ -56,7 +61,7 @@ impl Embedded {
         if file.as_ref().is_some_and(|file| is_taken(file.try_lock())) {
             return Err(Error::Invalid(format!("another process is changing the dead letters of {}", self.path())));
         }
-        Ok(Box::new(file))
+        Ok(Lock { _file: file })
     }
 
     /// None for a database in memory, which no other process can reach.

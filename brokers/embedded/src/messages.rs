@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Row, params};
 use crate::fault::Sql;
 use crate::queues::Queue;
 use crate::{LIMITS, from_sql, state, to_sql};
-use backstop_driver::{Error, Page, Receive, Result};
+use backstop_driver::{Error, Receive, Result};
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
 
@@ -21,6 +21,23 @@ macro_rules! select_deliveries {
             $condition
         )
     };
+}
+
+/// Some of a queue's messages, in order.
+#[derive(Default)]
+pub(crate) struct Page {
+    /// Those that could be read. Their receipts serve to delete them.
+    pub(crate) deliveries: Vec<Delivery>,
+    /// How many were passed over, because their stored bytes are damaged.
+    pub(crate) damaged: u64,
+    /// Where the next page starts.
+    pub(crate) cursor: u64,
+}
+
+impl Page {
+    pub(crate) fn is_end(&self) -> bool {
+        self.deliveries.is_empty() && self.damaged == 0
+    }
 }
 
 /// One queue, within one transaction.

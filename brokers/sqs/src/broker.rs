@@ -147,6 +147,10 @@ impl Source for Sqs {
 
 #[async_trait]
 impl Broker for Sqs {
+    async fn source_of(&self, claim: &str, dead_letters: &QueueInfo) -> Result<Result<QueueInfo, String>> {
+        crate::source_of(self, claim, dead_letters).await
+    }
+
     async fn sources(&self, queue: &str) -> Result<Vec<String>> {
         let (client, url) = self.locate(queue).await?;
         // Without a page size SQS gives no next token.

@@ -7,7 +7,8 @@ mod pause;
 
 use std::time::Duration;
 
-use backstop_engine::Limits;
+use backstop_driver::{Result, Sink, source_if_proven};
+use backstop_engine::{Limits, QueueInfo};
 pub use broker::Sqs;
 pub use convert::SystemAttributes;
 pub use mapping::{Mapping, Mappings};
@@ -26,6 +27,21 @@ pub const LIMITS: Limits = Limits {
     plain_only: true,
     ..Limits::NONE
 };
+
+/// The region in an ARN.
+pub fn region_in_arn(arn: &str) -> Option<&str> {
+    arn.strip_prefix("arn:")?.split(':').nth(2).filter(|region| !region.is_empty())
+}
+
+/// SQS's rule for [`Broker::source_of`](backstop_driver::Broker::source_of). A queue and its dead-letter queue are
+/// always in one account and region, so a forged claim cannot make us call anywhere else.
+pub async fn source_of(sqs: &dyn Sink, claim: &str, dead_letters: &QueueInfo) -> Result<Result<QueueInfo, String>> {
+    let place = |arn: &str| arn.rsplit_once(':').map(|(place, _)| place.to_owned());
+    if place(claim) != place(&dead_letters.id) {
+        return Ok(Err(format!("{claim} is in another account or region")));
+    }
+    Ok(source_if_proven(sqs.describe(claim).await?, claim, dead_letters))
+}
 
 /// Where a queue moves messages that are received too often.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,6 +1,5 @@
 //! What every command that changes a dead-letter queue does: preview, confirm, run and report.
 
-use backstop_queue::Queue;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
@@ -10,6 +9,7 @@ use backstop_dlq::{
     CancellationToken, DeadLetters, Disposition, Ending, Error, Fate, Journals, Plan, Preview, Repair, RunReport,
     Selection, who_am_i,
 };
+use backstop_queue::{Purpose, Queue};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
@@ -46,10 +46,14 @@ pub(super) struct ChangeArgs {
     journals: JournalArgs,
 }
 
+impl ChangeArgs {
+    pub(super) fn purpose(&self) -> Purpose {
+        if self.dry_run { Purpose::Look } else { Purpose::Replay }
+    }
+}
+
 /// A plan, and what it is for.
 pub(super) struct Change<'a> {
-    /// The QUEUE argument.
-    name: &'a str,
     target: &'a Queue,
     queue: DeadLetters,
     plan: Plan,
@@ -73,9 +77,9 @@ impl Previewed<'_> {
 }
 
 impl<'a> Change<'a> {
-    pub(super) async fn open(named: &'a QueueArgs, target: &'a Queue, plan: Plan) -> Result<Self> {
+    pub(super) async fn open(named: &QueueArgs, target: &'a Queue, plan: Plan) -> Result<Self> {
         let stop = stop_on_signal()?;
-        Ok(Self { name: &named.queue, target, queue: named.within(target, &stop).await?, plan, stop })
+        Ok(Self { target, queue: named.within(target, &stop).await?, plan, stop })
     }
 
     pub(super) async fn make(mut self, args: &ChangeArgs, globals: &Globals) -> Result<Status> {
@@ -84,8 +88,7 @@ impl<'a> Change<'a> {
             return self.dry_run(&journals, args.messages, globals).await;
         }
         self.plan.check(&self.queue)?;
-        let aws = self.target.regional(&globals.aws).await;
-        self.plan.who = who_am_i(self.target.embedded.is_none().then_some(&aws)).await;
+        self.plan.who = who_am_i(self.target.aws_identity()).await;
         if args.yes {
             return self.run(None, &journals, globals).await;
         }
@@ -155,7 +158,7 @@ impl<'a> Change<'a> {
     }
 
     fn worded<'r>(&'r self, report: &'r RunReport, dry_run: bool) -> WordedReport<'r> {
-        WordedReport { report, dry_run, plan: &self.plan, queue: self.name }
+        WordedReport { report, dry_run, plan: &self.plan, queue: &self.target.name }
     }
 }
 

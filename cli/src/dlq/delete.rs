@@ -77,6 +77,6 @@ pub(crate) async fn clear(args: ClearArgs, globals: &Globals) -> Result<Status> 
 }
 
 async fn make(plan: Plan, named: &QueueArgs, change: &ChangeArgs, globals: &Globals) -> Result<Status> {
-    let target = named.target(globals).await?;
+    let target = named.target(change.purpose(), globals).await?;
     Change::open(named, &target, plan).await?.make(change, globals).await
 }

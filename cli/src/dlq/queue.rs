@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use backstop_dlq::{CancellationToken, Coverage, DeadLetters, Gap, OpenOptions, Service};
-use backstop_queue::Queue;
+use backstop_queue::{Opener, Purpose, Queue};
 
 use crate::Globals;
 use crate::output::{Status, stop_signal};
 
 #[derive(clap::Args)]
 pub(crate) struct QueueArgs {
-    /// A queue or its dead-letter queue: an SQS URL, ARN or name, or FILE.db or FILE.db#NAME
+    /// A queue or its dead-letter queue: an SQS URL, ARN or name, FILE.db, FILE.db#NAME or another broker's URL
     pub(super) queue: String,
     /// Read a dead-letter queue that has a redrive policy of its own, though each look spends a receive
     #[arg(long, hide_short_help = true)]
@@ -21,11 +21,11 @@ pub(crate) struct QueueArgs {
 
 impl QueueArgs {
     pub(super) async fn open(&self, globals: &Globals) -> Result<DeadLetters> {
-        self.within(&self.target(globals).await?, &stop_on_signal()?).await
+        self.within(&self.target(Purpose::Look, globals).await?, &stop_on_signal()?).await
     }
 
-    pub(super) async fn target(&self, globals: &Globals) -> Result<Queue> {
-        Ok(Queue::open(&self.queue, &globals.aws).await?)
+    pub(super) async fn target(&self, purpose: Purpose, globals: &Globals) -> Result<Queue> {
+        Ok(Opener::new(&globals.aws, purpose).open(&self.queue).await?)
     }
 
     pub(super) async fn within(&self, target: &Queue, stop: &CancellationToken) -> Result<DeadLetters> {

@@ -1,14 +1,14 @@
 //! `backstop dlq redrive`.
 
-use backstop_driver::vars_from_env;
-use backstop_queue::Queue;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use backstop_dlq::{Destination, Plan, Redrive};
+use backstop_driver::vars_from_env;
 use backstop_engine::parse_duration;
 use backstop_host::Source;
+use backstop_queue::Opener;
 
 use super::change::{Change, ChangeArgs};
 use super::filter::FilterArgs;
@@ -47,6 +47,9 @@ pub(crate) struct Args {
     /// Send to this queue, in place of each message's own source
     #[arg(long, value_name = "QUEUE")]
     to: Option<String>,
+    /// Replay even to a topic that other consumers read, so that they get the messages again too
+    #[arg(long)]
+    all_consumers: bool,
     /// Leave the originals, until `backstop dlq clear`
     #[arg(long)]
     keep: bool,
@@ -87,11 +90,10 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let target = args.queue.target(globals).await?;
-    let aws = target.regional(&globals.aws).await;
+    let target = args.queue.target(args.change.purpose(), globals).await?;
     let to = match &args.to {
         Some(name) => {
-            let to = Queue::open(name, &aws).await?;
+            let to = Opener::new(target.aws(), args.change.purpose()).open(name).await?;
             Some(Destination::open(service(&to), &to.info.id).await?)
         }
         None => None,
@@ -103,13 +105,14 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let guards = args.guards;
     let redrive = Redrive {
         to,
+        all_consumers: args.all_consumers,
         keep: args.keep,
         rate: Some(args.rate).filter(|rate| rate.is_finite()),
         max_redrives: guards.max_redrives,
         max_returns: (guards.max_returns < 100).then(|| f64::from(guards.max_returns) / 100.0),
         idempotency_window: guards.idempotency_window,
         past_window: guards.past_window,
-        store: target.store(&vars_from_env(), &aws).ok(),
+        store: target.store(&vars_from_env()).await.ok(),
         key_patience: guards.key_patience,
     };
     let (task, filter) = (redrive.into(), args.filter.into());

@@ -1,6 +1,5 @@
 //! `backstop dlq export` and `import`.
 
-use backstop_queue::Queue;
 use std::fmt;
 use std::io::{BufWriter, Write};
 use std::ops::ControlFlow;
@@ -10,6 +9,7 @@ use anyhow::Result;
 use backstop_dlq::wording::gaps;
 use backstop_dlq::{Coverage, ExportReader, ExportWriter, Filter, Imported, Record, queue_name};
 use backstop_driver::terminal::printable;
+use backstop_queue::{Opener, Purpose};
 use serde::Serialize;
 
 use super::filter::FilterArgs;
@@ -122,7 +122,8 @@ impl fmt::Display for Done {
 pub(crate) async fn import(args: ImportArgs, globals: &Globals) -> Result<Status> {
     // A mistyped name should not leave a new queue behind.
     ExportReader::open(&args.file)?;
-    let target = Queue::open_or_create(&args.queue.queue, args.embedded.options(), &globals.aws).await?;
+    let target =
+        Opener::new(&globals.aws, Purpose::Replay).creating(args.embedded.options()).open(&args.queue.queue).await?;
     let queue = args.queue.within(&target, &stop_on_signal()?).await?;
     let bar = progress(Some(0)).with_message("importing");
     let imported = queue.import(&args.file, |sent, total| {

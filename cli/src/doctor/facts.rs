@@ -1,16 +1,15 @@
 //! Reads what the checks need. None stands for what could not be read, or does not apply.
 
-use backstop_aws::aws_error;
-use backstop_queue::Queue;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use aws_sdk_cloudwatch::types::{Dimension, MetricAlarm};
 use aws_sdk_lambda::types::EventSourceMappingConfiguration;
-use backstop_aws::Aws;
+use backstop_aws::{Aws, aws_error};
 use backstop_dlq::queue_name;
 use backstop_driver::{Broker, Error, Sink};
 use backstop_engine::QueueInfo;
+use backstop_queue::Queue;
 use backstop_sqs::{Mapping, Mappings, Sqs};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -73,8 +72,8 @@ impl Facts {
         let mut described = target.dead_letter_queue().await;
         let mut dead_letters_url = None;
         // SQS can answer a denied GetQueueUrl as if the queue did not exist, so its URL gets the last word.
-        if let (Some(Err(Error::NotFound(_) | Error::Denied(_))), Some(id), None) =
-            (&described, &queue.dead_letters, &target.embedded)
+        if let (Some(Err(Error::NotFound(_) | Error::Denied(_))), Some(id), true) =
+            (&described, &queue.dead_letters, target.has_mappings())
         {
             let url = url_beside(given, queue_name(id), aws).await?;
             described = Some(target.broker.describe(&url).await);
@@ -85,7 +84,7 @@ impl Facts {
         let dead_letters = described.and_then(|answer| diagnosis.read("the dead-letter queue", answer));
         let mut facts =
             Self { queue, dead_letters, dead_letters_missing, sharers: Vec::new(), consumers: None, alarms: None };
-        if target.embedded.is_some() {
+        if !target.has_mappings() {
             return Ok(facts);
         }
         if let Some(dead_letters) = &facts.dead_letters {

@@ -8,18 +8,20 @@ mod invoke;
 mod queue_checks;
 mod retries;
 
-use backstop_queue::Queue;
 use std::fmt;
 
 use anyhow::Result;
 use backstop_driver::terminal::printable;
-use backstop_host::Source;
+use backstop_driver::{Checkup, Finding, Level, Needs, Unread};
+use backstop_host::{Policy, Source};
 use backstop_lambda::adapter::{CheckReport, Reach};
+use backstop_queue::Queue;
 use serde::Serialize;
 
 use self::facts::Facts;
 use crate::Globals;
 use crate::output::{Status, count};
+use crate::policy::source;
 use crate::target::QUEUE_HELP;
 
 /// Find the settings that lose or wrongly park messages
@@ -48,31 +50,6 @@ pub(crate) struct Args {
     /// Vouch that the functions have this release or a later one, as their settings cannot show for Rust or an image
     #[arg(long, requires = "invoke")]
     assume_backstop: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Level {
-    /// Messages are lost or wrongly parked in ordinary use.
-    Problem,
-    /// That happens under stress, or would go unnoticed.
-    Warning,
-    Note,
-}
-
-#[derive(Debug, PartialEq, Eq, Serialize)]
-struct Finding {
-    level: Level,
-    check: &'static str,
-    found: String,
-    cure: String,
-}
-
-/// Something that could not be read, and so was not checked.
-#[derive(Debug, Serialize)]
-struct Unread {
-    what: String,
-    why: String,
 }
 
 /// A function's answer to the check event.
@@ -140,18 +117,40 @@ impl fmt::Display for Diagnosis {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let target = Queue::open(&args.queue, &globals.aws).await?;
-    let aws = target.regional(&globals.aws).await;
-    let mut diagnosis = Diagnosis { queue: args.queue.clone(), ..Diagnosis::default() };
-    let facts = Facts::gather(&args.queue, &target, &aws, &mut diagnosis).await?;
-    for consumer in facts.consumers.iter().flatten().filter(|_| args.invoke) {
-        invoke::check(&facts.queue.id, consumer, args.assume_backstop, &aws, &mut diagnosis).await;
+    let mut diagnosis = Diagnosis { queue: target.name.clone(), ..Diagnosis::default() };
+    let given_policy = match &args.policy {
+        Some(policy) => Some(source::open(policy, target.aws()).await?.policy),
+        None => None,
+    };
+    // Where there are functions, each has a policy and settings of its own.
+    let needs = match target.has_mappings() {
+        true => Needs::default(),
+        false => retries::needs_of_worker(&target, given_policy.as_ref(), &args.error_type).await?,
+    };
+    match target.broker.diagnose(&target.info, &needs).await {
+        Some(Checkup { findings, unread }) => (diagnosis.findings, diagnosis.unread) = (findings, unread),
+        None => check_redrive_setup(&target, given_policy, &args, &mut diagnosis).await?,
     }
-    queue_checks::check(&facts, &mut diagnosis);
-    function_checks::check(&facts, &mut diagnosis);
-    retries::check(&facts, &args, &aws, &mut diagnosis).await?;
 
     diagnosis.findings.sort_by_key(|finding| finding.level);
     globals.output.print(&diagnosis)?;
     let sound = diagnosis.unread.is_empty() && diagnosis.findings.iter().all(|finding| finding.level == Level::Note);
     Ok(if sound { Status::Done } else { Status::NeedsAttention })
+}
+
+/// Checks a queue that has a redrive policy, with any functions and alarms.
+async fn check_redrive_setup(
+    target: &Queue,
+    policy: Option<Policy>,
+    args: &Args,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
+    let aws = target.aws();
+    let facts = Facts::gather(&args.queue, target, aws, diagnosis).await?;
+    for consumer in facts.consumers.iter().flatten().filter(|_| args.invoke) {
+        invoke::check(&facts.queue.id, consumer, args.assume_backstop, aws, diagnosis).await;
+    }
+    queue_checks::check(&facts, diagnosis);
+    function_checks::check(&facts, diagnosis);
+    retries::check(&facts, policy, args, aws, diagnosis).await
 }

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backstop_aws::Aws;
+use backstop_driver::{Needs, vars_from_env};
 use backstop_engine::{Case, Content, Delivery, Failure, History, Message, QueueInfo, Settings, format_duration};
 use backstop_host::{LoadError, Location, Policy, Source, schedule};
+use backstop_queue::Queue;
 
 use super::Level::{Note, Warning};
 use super::facts::{Consumer, Facts};
@@ -18,11 +20,27 @@ use crate::policy::source;
 const PROBES: [(&str, &str); 3] =
     [("TimeoutError", "timed out"), ("ThrottlingException", "rate exceeded"), ("UnheardOfError", "")];
 
-pub(super) async fn check(facts: &Facts, args: &Args, aws: &Aws, diagnosis: &mut Diagnosis) -> Result<()> {
-    let given = match &args.policy {
-        Some(policy) => Some(source::open(policy, aws).await?.policy),
-        None => None,
+/// What a worker that is started with this process's variables asks of `target`.
+pub(super) async fn needs_of_worker(target: &Queue, given: Option<&Policy>, types: &[String]) -> Result<Needs> {
+    let vars = vars_from_env();
+    let settings = Settings::default().overridden_by(&vars)?;
+    let policy = match (given, vars.text("BACKSTOP_POLICY")) {
+        (Some(policy), _) => policy.clone(),
+        (None, Some(named)) => source::open(&named.parse()?, target.aws()).await?.policy,
+        (None, None) => Policy::stock()?,
     };
+    let longest = longest_retry(&policy, &target.info, &settings, types)?;
+    let (attempts, retry_time) = longest.map_or((1, Duration::ZERO), |longest| (longest.attempts, longest.time));
+    Ok(Needs { attempts, retry_time, order: settings.order })
+}
+
+pub(super) async fn check(
+    facts: &Facts,
+    given: Option<Policy>,
+    args: &Args,
+    aws: &Aws,
+    diagnosis: &mut Diagnosis,
+) -> Result<()> {
     let consumers = facts.consumers.iter().flatten().map(Some);
     for consumer in consumers.clone().chain(consumers.count().eq(&0).then_some(None)) {
         let policy = match &given {

@@ -6,7 +6,7 @@ mod stderr;
 mod summary;
 mod watchdog;
 
-use backstop_queue::Queue;
+use backstop_queue::{Opener, Purpose, Queue};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -121,21 +121,23 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         // Nothing could fill a new queue, so its name is a mistake.
         Queue::open(&args.queue, &globals.aws).await?;
     }
-    let target = Queue::open_or_create(&args.queue, args.embedded.options(), &globals.aws).await?;
-    if let Some(file) = &target.embedded {
-        file.join_consumers(args.skip_waits)?;
+    let opener = Opener::new(&globals.aws, Purpose::Consume).settings(settings.clone());
+    let target = opener.creating(args.embedded.options()).open(&args.queue).await?;
+    if let Some(timeline) = target.broker.timeline() {
+        timeline.join_consumers(args.skip_waits)?;
     }
-    let until = match (&target.embedded, args.follow, args.until_empty) {
-        (None, ..) if args.skip_waits => bail!("--skip-waits needs an embedded queue: SQS's clock cannot be moved"),
+    let until = match (target.broker.timeline(), args.follow, args.until_empty) {
+        (None, ..) if args.skip_waits => bail!("--skip-waits needs an embedded queue: no other's clock can be moved"),
         (None, _, true) => Until::Empty,
         (None, ..) | (_, true, _) => Until::Stopped,
-        (Some(file), ..) => Until::Drained { timeline: Arc::new(file.clone()), skip_waits: args.skip_waits },
+        (Some(timeline), ..) => Until::Drained { timeline, skip_waits: args.skip_waits },
     };
     let mut driver = Driver::builder(target.broker.clone(), Arc::new(policy)).clock(target.clock());
     if settings.needs_store() {
-        driver = driver.store(target.store(&vars, &globals.aws)?);
+        driver = driver.store(target.store(&vars).await?);
     }
-    let decisions = if args.verbose || target.embedded.is_none() { LevelFilter::INFO } else { LevelFilter::ERROR };
+    let decisions =
+        if args.verbose || target.broker.timeline().is_none() { LevelFilter::INFO } else { LevelFilter::ERROR };
     backstop_lambda::logging::init(&vars, decisions, std::io::stderr)?;
 
     let mut loaded = 0;
@@ -148,7 +150,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
 
     let endless = matches!(until, Until::Stopped);
     let bar = progress((!endless).then(|| target.info.depth.total() + loaded));
-    let mut summary = Summary::new(&args.queue, policy_version, loaded, target.clock());
+    let mut summary = Summary::new(&target.name, policy_version, loaded, target.clock());
     let signal = stop_signal()?;
     let mut broken = None;
     let stop = async {

@@ -71,6 +71,9 @@ pub struct Terms {
     /// Where messages go, in place of their sources.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub to: Option<String>,
+    /// Whether replays may reach consumers that did not fail.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub all_consumers: bool,
     /// Whether the originals stay.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keep: bool,
@@ -187,6 +190,8 @@ pub enum Why {
     OnlyOriginal,
     /// The preview that was confirmed did not show this change.
     NotPreviewed,
+    /// Consumers that did not fail would get it too.
+    ReachesOthers,
 }
 
 impl Why {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_driver::{Entries, Error as QueueError, Receive, within};
-use backstop_engine::{Delivery, Message, Timestamp};
+use backstop_engine::{Delivery, Timestamp};
 use futures_util::future::join_all;
 
 use super::hold::Hold;
@@ -86,6 +86,9 @@ impl Receiver {
         if long_polls == MOST_EMPTY_LONG_POLLS {
             return Ok(true);
         }
+        if !self.queue.knows_depth() {
+            return Ok(false);
+        }
         let none_visible = self.queue.describe().await?.depth.visible == 0;
         let fifo = self.queue.info.fifo;
         // The counts lag, so alone they prove nothing. On FIFO they include what we block.
@@ -112,7 +115,7 @@ impl Receiver {
                 if self.removed.contains(&*delivery.id) {
                     undead.push(delivery.receipt);
                 } else if self.hold.add(&delivery, how.visibility) {
-                    letters.push((place, Letter(Message::open(queue.clone(), delivery))));
+                    letters.push((place, Letter(self.queue.service.broker.open_dead_letter(queue.clone(), delivery))));
                 }
             }
         }
@@ -166,6 +169,9 @@ impl Receiver {
 
     /// Whether the queue has messages that we neither hold nor block.
     pub(super) async fn others_remain(&self) -> Result<bool> {
+        if !self.queue.knows_depth() {
+            return Ok(true);
+        }
         let (depth, held) = (self.queue.describe().await?.depth, self.hold.len());
         // Some may have come back into view since the last receive.
         Ok(held < if self.queue.info.fifo && held > 0 { depth.hidden } else { depth.total() })
@@ -180,7 +186,6 @@ impl Receiver {
             unseen = unseen.min(info.depth.total().saturating_sub(held));
         }
         let gap = match self.gap {
-            _ if self.queue.is_cancelled() => Some(Gap::Interrupted),
             _ if early => None,
             Some(gap) => Some(gap),
             None if unseen == 0 => None,

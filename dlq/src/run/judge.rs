@@ -15,7 +15,7 @@ use super::replay::Replay;
 use super::selection::{Shown, change_digest};
 use crate::custody::{Copied, Original};
 use crate::digest::Digest;
-use crate::{DeadLetters, Destination, Disposition, Error, Fate, Letter, Plan, Redrive, Result, Task, Why};
+use crate::{DeadLetters, Destination, Disposition, Error, Fate, Letter, Plan, Redrive, Result, Task, Why, queue_name};
 
 /// Each of these costs the policy's whole allowance, of about a second.
 const MOST_COSTLY_FAULTS: u32 = 10;
@@ -334,6 +334,9 @@ impl<'a> Judge<'a> {
             Some(Err(doubt)) => return held(Why::UnprovenSource, doubt),
             None => return Ok(stay(Why::UnknownOrigin)),
         };
+        if to.reaches_others() && !redrive.all_consumers {
+            return held(Why::ReachesOthers, queue_name(&to.address).into());
+        }
         let replay = match Replay::new(letter, body, to, &self.run, now) {
             Ok(replay) => replay,
             Err(fault) => return held(Why::Refused, fault),

@@ -83,6 +83,9 @@ impl Keys {
 
 async fn sources_are_empty(queue: &DeadLetters, judge: &Judge<'_>) -> bool {
     let ids: Vec<_> = judge.origins.believed().map(|source| &source.info.id).collect();
+    if !queue.knows_depth() {
+        return false;
+    }
     for id in ids {
         if !queue.service.broker.describe(id).await.is_ok_and(|info| info.depth.total() == 0) {
             return false;

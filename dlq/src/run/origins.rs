@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use backstop_driver::Error as QueueError;
 use backstop_engine::text::shorten;
-use backstop_engine::{Content, Context, Limits};
+use backstop_engine::{Content, Context, Limits, QueueInfo};
 
 use crate::{DeadLetters, Destination, Letter, Result};
 
 /// Forged contexts must not be able to order look-ups without end.
 const MOST_LOOK_UPS: usize = 2000;
-const LONGEST_NAME: usize = 256;
+const LONGEST_NAME: usize = 1024;
 /// More than any context takes once it has been trimmed as far as it goes.
 const TRIMMED_CONTEXT_BYTES: usize = 2048;
 
@@ -43,7 +43,7 @@ impl Origins {
             return Ok(known.clone());
         }
         let only = match queue.service.broker.sources(&queue.info.id).await.as_deref() {
-            Ok([source]) => look_up(source, queue).await?.ok(),
+            Ok([source]) => listed(source, queue).await?.ok(),
             Err(error @ QueueError::Unavailable(_)) => return Err(error.clone().into()),
             _ => None,
         };
@@ -54,12 +54,10 @@ impl Origins {
         if let Some(known) = self.by_claim.get(claim) {
             return Ok(known.clone());
         }
-        // SQS keeps a queue and its dead-letter queue in one account and region.
-        let place = |id: &'_ str| id.rsplit_once(':').map(|(place, _)| place.to_owned());
-        if place(claim) != place(&queue.info.id) || claim.len() > LONGEST_NAME {
+        if claim.len() > LONGEST_NAME {
             let mut claim = claim.to_owned();
             shorten(&mut claim, LONGEST_NAME);
-            return Ok(Err(format!("{claim} is in another account, region or file")));
+            return Ok(Err(format!("{claim} is too long to be a queue's name")));
         }
         if self.by_claim.len() >= MOST_LOOK_UPS {
             return Ok(Err(format!("more than {MOST_LOOK_UPS} sources are named")));
@@ -75,10 +73,23 @@ impl Origins {
     }
 }
 
-async fn look_up(name: &str, queue: &DeadLetters) -> Result<Origin> {
-    Ok(match queue.service.broker.describe(name).await.map(|info| Destination::new(queue.service.clone(), info)) {
-        Ok(source) if source.is_source_of(queue) => Ok(Arc::new(source)),
-        Ok(_) => Err(format!("{name} does not use this dead-letter queue")),
+async fn look_up(claim: &str, queue: &DeadLetters) -> Result<Origin> {
+    origin(claim, queue.service.broker.source_of(claim, &queue.info).await, queue).await
+}
+
+/// A source that the broker itself has named.
+async fn listed(name: &str, queue: &DeadLetters) -> Result<Origin> {
+    origin(name, queue.service.broker.describe(name).await.map(Ok), queue).await
+}
+
+async fn origin(
+    name: &str,
+    answer: Result<Result<QueueInfo, String>, QueueError>,
+    queue: &DeadLetters,
+) -> Result<Origin> {
+    Ok(match answer {
+        Ok(Ok(source)) => Ok(Arc::new(Destination::for_replays(queue.service.clone(), source).await?)),
+        Ok(Err(doubt)) => Err(doubt),
         Err(QueueError::NotFound(_)) => Err(format!("{name} does not exist")),
         Err(error @ QueueError::Unavailable(_)) => return Err(error.into()),
         Err(error) => Err(error.to_string()),

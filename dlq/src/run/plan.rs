@@ -56,6 +56,8 @@ impl From<Redrive> for Task {
 pub struct Redrive {
     /// Where to send, in place of each message's own source.
     pub to: Option<Destination>,
+    /// Whether a replay may go where consumers that did not fail will get it too.
+    pub all_consumers: bool,
     /// Whether to leave the originals, for [`Task::Clear`].
     pub keep: bool,
     /// Most messages a second: 100 by default.
@@ -78,6 +80,7 @@ impl Default for Redrive {
     fn default() -> Self {
         Self {
             to: None,
+            all_consumers: false,
             keep: false,
             rate: Some(100.0),
             max_redrives: 3,
@@ -139,6 +142,7 @@ impl Plan {
             Task::Redrive(redrive) => Terms {
                 task: "redrive".into(),
                 to: redrive.to.as_ref().map(|to| to.address.clone()),
+                all_consumers: redrive.all_consumers,
                 keep: redrive.keep,
                 max_redrives: Some(redrive.max_redrives),
                 idempotency_window_s: redrive.idempotency_window.map(|window| window.as_secs()),

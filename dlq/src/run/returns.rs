@@ -18,6 +18,8 @@ const COUNT_LAG: Duration = Duration::from_mins(1);
 
 pub(super) struct Returns {
     share: f64,
+    /// Whether those that the run has met are kept from a second look.
+    met_are_held: bool,
     /// What the queue held at the start, and what had been removed before that.
     baseline: u64,
     next_check: Instant,
@@ -28,9 +30,16 @@ pub(super) struct Returns {
 }
 
 impl Returns {
-    pub(super) async fn new(queue: &DeadLetters, share: f64, tally: &Tally) -> Result<Self> {
+    pub(super) async fn new(queue: &DeadLetters, share: f64, tally: &Tally, met_are_held: bool) -> Result<Self> {
         let baseline = queue.describe().await?.depth.total() + tally.removed;
-        Ok(Self { share, baseline, next_check: Instant::now() + CHECK_INTERVAL, next_look: FEWEST, found: 0 })
+        Ok(Self {
+            share,
+            met_are_held,
+            baseline,
+            next_check: Instant::now() + CHECK_INTERVAL,
+            next_look: FEWEST,
+            found: 0,
+        })
     }
 
     pub(super) async fn are_too_many(&mut self, queue: &DeadLetters, judge: &Judge<'_>, tally: &Tally) -> Result<bool> {
@@ -43,7 +52,7 @@ impl Returns {
             return Ok(false);
         }
         let mut confirmed = false;
-        if self.growth(queue, tally).await >= too_many {
+        if !queue.knows_depth() || self.growth(queue, tally).await >= too_many {
             confirmed = self.look(queue, judge, tally, too_many).await?;
             self.next_look = 2 * tally.replayed;
         }
@@ -58,9 +67,8 @@ impl Returns {
 
     async fn look(&mut self, queue: &DeadLetters, judge: &Judge<'_>, tally: &Tally, too_many: u64) -> Result<bool> {
         let mut followers = judge.groups.has_followers();
-        let browsed = queue.service.broker.direct_access().is_some();
+        let browsed = !self.met_are_held;
         if browsed || queue.info.dead_letters.is_none() {
-            // On SQS, those already met are hidden from this scan.
             self.found = if browsed { 0 } else { tally.stayed_for(Why::CameBack) };
             let scan = queue.scan(|letter| {
                 self.found += u64::from(judge.came_back(&letter));
@@ -72,6 +80,9 @@ impl Returns {
             if self.found >= too_many || saw_enough {
                 return Ok(self.found >= too_many);
             }
+        }
+        if !queue.knows_depth() {
+            return Ok(false);
         }
         // The rest cannot be seen, so the depth has to decide, once it has settled.
         let settled = Instant::now() + COUNT_LAG;

@@ -55,7 +55,7 @@ impl<'a, F: FnMut(&Fate)> Session<'a, F> {
         let leases_end = earlier.as_ref().map(|earlier| Instant::now() + longest_lease(earlier));
         let judge = Judge::new(queue, plan, past, run.clone(), earlier, shown)?;
         let returns = match redrive.and_then(|redrive| redrive.max_returns) {
-            Some(share) => Some(Returns::new(queue, share, &tally).await?),
+            Some(share) => Some(Returns::new(queue, share, &tally, reader.holds_messages()).await?),
             None => None,
         };
 

@@ -42,7 +42,7 @@ pub fn gaps(coverage: &Coverage) -> Option<String> {
             "Not seen: about {unseen}. A FIFO queue shows only the first ten of a group, until those are replayed or deleted."
         ),
         Gap::InFlightLimit => format!(
-            "Not seen: about {unseen}. SQS would hide no more at once (its in-flight limit). Replay or delete some, and look again."
+            "Not seen: about {unseen}. The queue would hide no more at once (its in-flight limit). Replay or delete some, and look again."
         ),
         Gap::Hidden => format!(
             "Not seen: about {unseen}. Another reader has them hidden, or the queue's count lags. Look again in two minutes."
@@ -79,6 +79,7 @@ pub fn why(why: Why, detail: &str) -> String {
         Why::PolicyFault => ("the policy gave no answer", ""),
         Why::Refused => ("the queue would not take it", ""),
         Why::OnlyOriginal => ("only a repaired body was replayed", "--export FILE saves this one and clears it"),
+        Why::ReachesOthers => ("other consumers would get it too", "--all-consumers accepts that"),
         Why::NotPreviewed => ("not shown before you agreed", "run again, or give --yes"),
     };
     let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };

@@ -57,7 +57,12 @@ impl Source for Sqs {
     }
 }
 
-impl Broker for Sqs {}
+#[async_trait]
+impl Broker for Sqs {
+    async fn source_of(&self, claim: &str, dead_letters: &QueueInfo) -> Result<Result<QueueInfo, String>> {
+        backstop_sqs::source_of(self, claim, dead_letters).await
+    }
+}
 
 fn owned<T: Clone>(entries: &[&T]) -> Vec<T> {
     entries.iter().copied().cloned().collect()

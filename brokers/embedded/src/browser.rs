@@ -1,0 +1,86 @@
+//! Reads a queue without receiving, one page ahead of its caller. It hides nothing.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use backstop_driver::{Coverage, DeadLetterReader, Entries, Error, Gap, ReadOptions, Result, Sink, Source};
+use backstop_engine::Message;
+use tokio::task::JoinHandle;
+
+use crate::Embedded;
+use crate::locks::Lock;
+use crate::messages::Page;
+
+pub(crate) struct Browser {
+    file: Embedded,
+    queue: Arc<str>,
+    cursor: u64,
+    coming: Option<JoinHandle<Result<Page>>>,
+    /// With nothing hidden, only this keeps two exclusive readers from acting on one message.
+    lock: Option<Lock>,
+    /// Those of the last page by message id, if this is exclusive.
+    receipts: HashMap<String, String>,
+    depth: u64,
+    seen: u64,
+    damaged: u64,
+}
+
+impl Browser {
+    pub(crate) async fn open(file: &Embedded, queue: &str, how: ReadOptions) -> Result<Self> {
+        Ok(Self {
+            lock: how.exclusive.then(|| file.lock_changes()).transpose()?,
+            depth: file.describe(queue).await?.depth.total(),
+            file: file.clone(),
+            queue: queue.into(),
+            cursor: 0,
+            coming: None,
+            receipts: HashMap::new(),
+            seen: 0,
+            damaged: 0,
+        })
+    }
+
+    fn fetch(&self) -> JoinHandle<Result<Page>> {
+        let (file, queue, cursor) = (self.file.clone(), self.queue.clone(), self.cursor);
+        tokio::task::spawn_blocking(move || file.page(&queue, cursor))
+    }
+}
+
+#[async_trait]
+impl DeadLetterReader for Browser {
+    async fn next(&mut self) -> Result<Option<Vec<Message>>> {
+        let page = self.coming.take().unwrap_or_else(|| self.fetch()).await;
+        let page = page.map_err(|error| Error::Unavailable(error.to_string()))??;
+        if page.is_end() {
+            return Ok(None);
+        }
+        let Page { deliveries, damaged, cursor } = page;
+        self.cursor = cursor;
+        self.damaged += damaged;
+        self.seen += deliveries.len() as u64;
+        if self.lock.is_some() {
+            // It does not read ahead: by the time its caller got there, the page could be stale.
+            self.receipts = deliveries.iter().map(|one| (one.id.clone(), one.receipt.clone())).collect();
+        } else {
+            self.coming = Some(self.fetch());
+        }
+        Ok(Some(deliveries.into_iter().map(|delivery| Message::open(self.queue.clone(), delivery)).collect()))
+    }
+
+    async fn remove(&mut self, ids: &[&str]) -> Entries {
+        let receipts: Vec<_> = ids.iter().map(|id| self.receipts.remove(*id).unwrap_or_default()).collect();
+        let deleted = self.file.delete(&self.queue, &receipts.iter().collect::<Vec<_>>()).await;
+        deleted.unwrap_or_else(|error| vec![Err(error); ids.len()])
+    }
+
+    fn holds_messages(&self) -> bool {
+        false
+    }
+
+    async fn finish(self: Box<Self>, early: bool) -> Coverage {
+        let unread = if early { self.depth.saturating_sub(self.seen) } else { 0 };
+        let gap = (self.damaged > 0).then_some(Gap::Damaged);
+        Coverage { seen: self.seen, unseen: unread.max(self.damaged), gap, left_hidden: 0 }
+    }
+}

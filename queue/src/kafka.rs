@@ -1,0 +1,7 @@
+//! Opens a queue on Kafka.
+
+use crate::{OpenError, Opened, Opener};
+
+pub(crate) async fn open(_name: &str, _opener: &Opener) -> Result<Opened, OpenError> {
+    Err(backstop_driver::Error::Invalid("Kafka is not supported yet".into()).into())
+}
