@@ -25,6 +25,12 @@ pub trait Handler: Send + Sync {
         None
     }
 
+    /// Whether it can take no jobs for now, like a server that is not listening. A worker then leaves its
+    /// queue alone until [`readiness`](Self::readiness) ends.
+    fn is_away(&self) -> bool {
+        false
+    }
+
     /// Returns one result for each job, in order. Jobs left without a result are run again, each
     /// alone. One that is twice left without a result when alone has failed.
     async fn handle(&self, jobs: &[Job], deadline: Timestamp) -> Vec<Result<(), Failure>>;

@@ -1,7 +1,10 @@
 //! `backstop run`.
 
 mod command;
+mod error_text;
+mod escape;
 mod function;
+mod http;
 mod stderr;
 mod summary;
 mod watchdog;
@@ -21,6 +24,7 @@ use tempfile::NamedTempFile;
 use tracing::level_filters::LevelFilter;
 
 use self::command::CommandHandler;
+use self::http::{Endpoint, HttpHandler};
 use self::summary::Summary;
 use crate::Globals;
 use crate::input::Shape;
@@ -47,8 +51,11 @@ pub(crate) struct Args {
     #[arg(help = QUEUE_HELP, default_value = "backstop.db")]
     queue: String,
     /// The handler and its arguments
-    #[arg(last = true, required_unless_present = "lambda", value_name = "COMMAND")]
+    #[arg(last = true, required_unless_present_any = ["lambda", "http"], value_name = "COMMAND")]
     command: Vec<OsString>,
+    /// Post each body to this URL; a 2xx status is success
+    #[arg(long, value_name = "URL", conflicts_with_all = ["lambda", "command"])]
+    http: Option<String>,
     /// Run a Python or Node Lambda handler, such as app.handler; COMMAND, if given, is its runtime
     #[arg(long, value_name = "HANDLER", conflicts_with = "concurrency")]
     pub(crate) lambda: Option<String>,
@@ -88,7 +95,10 @@ pub(crate) struct Args {
 /// A handler made of other processes.
 #[async_trait]
 trait Work: Handler {
-    fn kill_all(&self);
+    /// Stops waiting for anything but the calls that are running.
+    fn wind_down(&self) {}
+
+    fn kill_all(&self) {}
 
     /// Ends if it can handle no more.
     async fn broken(&self) -> anyhow::Error {
@@ -98,9 +108,16 @@ trait Work: Handler {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let vars = vars_from_env();
-    let settings = settings(&args, &vars)?;
-    let handler: Arc<dyn Work> = match &args.lambda {
-        Some(name) => Arc::new(
+    let endpoint = args.http.as_deref().map(Endpoint::parse).transpose()?;
+    let mut settings = settings(&args, endpoint.as_ref(), &vars)?;
+    let handler: Arc<dyn Work> = match (endpoint, &args.lambda) {
+        (Some(endpoint), _) => {
+            let timeout = settings.handler_timeout.unwrap_or_default();
+            // The handler times each request itself. A call may wait for the server, post, and do both again.
+            settings.handler_timeout = Some(timeout.saturating_add(http::PATIENCE * 2).saturating_mul(2));
+            Arc::new(HttpHandler::new(endpoint, timeout)?)
+        }
+        (None, Some(name)) => Arc::new(
             function::start(
                 name,
                 &args.command,
@@ -111,7 +128,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
             )
             .await?,
         ),
-        None => Arc::new(CommandHandler::new(&args.command, globals.output.json)?),
+        (None, None) => Arc::new(CommandHandler::new(&args.command, globals.output.json)?),
     };
     let built = built_from_rules(args.policy.as_deref())?;
     let location = built.as_ref().map_or(args.policy.as_deref(), |file| file.path().to_str());
@@ -161,6 +178,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
                 return;
             }
         }
+        handler.wind_down();
         bar.suspend(|| eprintln!("Stopping when the running commands end. Signal again to kill them."));
         tokio::spawn(kill_on_second_signal(handler.clone()));
     };
@@ -200,9 +218,12 @@ fn built_from_rules(policy: Option<&str>) -> Result<Option<NamedTempFile>> {
     Ok(Some(file))
 }
 
-fn settings(args: &Args, vars: &Vars) -> Result<Settings> {
+fn settings(args: &Args, endpoint: Option<&Endpoint>, vars: &Vars) -> Result<Settings> {
     let mut settings = Settings::default();
-    settings.consumer_version = args.lambda.clone().unwrap_or_else(|| args.command[0].to_string_lossy().into_owned());
+    settings.consumer_version = endpoint
+        .map(Endpoint::to_string)
+        .or(args.lambda.clone())
+        .unwrap_or_else(|| args.command[0].to_string_lossy().into_owned());
     settings.handler_timeout = Some(Duration::from_mins(15));
     let mut settings = settings.overridden_by(vars)?;
     settings.concurrency = args.concurrency.map_or(settings.concurrency, Into::into);

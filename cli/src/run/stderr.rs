@@ -1,27 +1,21 @@
 //! Reads why a command failed from its exit status and standard error.
 
-use std::collections::HashSet;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use backstop_driver::reported;
 use backstop_engine::{Class, Failure, Stage};
-use serde_json::Value;
+
+use super::error_text;
 
 /// From sysexits.h.
 const EX_DATAERR: i32 = 65;
 const EX_TEMPFAIL: i32 = 75;
-const LAST_LINES: usize = 5;
 
 pub(super) fn failure(status: ExitStatus, stderr: &str, body: &str) -> Failure {
-    let text = without_echoes(stderr, body);
-    let text = text.trim();
-    let last_line = text.lines().next_back().unwrap_or_default();
-    let as_json = [text, last_line].into_iter().find_map(|json| reported::from_json(&serde_json::from_str(json).ok()?));
-    let mut failure = as_json.unwrap_or_else(|| {
-        let read = reported::from_stack_trace(text).unwrap_or_else(|| plain_text(status, text));
-        Failure { stack: if text == read.message { String::new() } else { text.to_owned() }, ..read }
-    });
+    let mut failure = error_text::read(stderr, body);
+    if failure == Failure::default() {
+        failure.message = format!("the command ended with {status} and said nothing");
+    }
     if failure.error_type.is_empty() {
         failure.error_type = "ExitStatus".into();
     }
@@ -34,59 +28,10 @@ pub(super) fn failure(status: ExitStatus, stderr: &str, body: &str) -> Failure {
     failure
 }
 
-/// What the command said, less what it only repeated from the body. A producer writes the body, so
-/// it must not pass for the command's own error and choose its class.
-fn without_echoes(stderr: &str, body: &str) -> String {
-    let body_json = serde_json::from_str::<Value>(body).ok();
-    let is_copied_json = |text: &str| match (serde_json::from_str::<Value>(text), &body_json) {
-        (Ok(said), Some(body)) => said.is_object() && holds(body, &said),
-        _ => false,
-    };
-    if is_copied_json(stderr) {
-        return String::new();
-    }
-    let body_lines: HashSet<_> = body.lines().map(str::trim).collect();
-    let is_echo = |line: &str| line.contains(char::is_alphanumeric) && body_lines.contains(line.trim());
-    // A JSON error of several lines may share some of them with the body.
-    if stderr.trim() != body.trim() && serde_json::from_str::<Value>(stderr).is_ok_and(|said| said.is_object()) {
-        return stderr.to_owned();
-    }
-    let mut lines: Vec<_> = stderr.lines().filter(|line| !is_echo(line)).collect();
-    // Only a last line is read as JSON, and parsing every line would be slow.
-    let is_debris = |line: &str| !line.contains(char::is_alphanumeric);
-    while lines.last().is_some_and(|line| is_debris(line) || is_copied_json(line)) {
-        lines.pop();
-    }
-    lines.join("\n")
-}
-
-/// Whether `part` is `whole` or lies within it, perhaps as JSON in a string, as SNS wraps a payload.
-fn holds(whole: &Value, part: &Value) -> bool {
-    whole == part
-        || match whole {
-            Value::Object(fields) => fields.values().any(|value| holds(value, part)),
-            Value::Array(items) => items.iter().any(|item| holds(item, part)),
-            Value::String(text) => serde_json::from_str(text).is_ok_and(|inner| holds(&inner, part)),
-            _ => false,
-        }
-}
-
-fn plain_text(status: ExitStatus, text: &str) -> Failure {
-    let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
-    let typed = lines.last().and_then(|line| reported::from_exception_line(line)).filter(|failure| {
-        ["Error", "Exception"]
-            .iter()
-            .any(|ending| failure.error_type.strip_suffix(ending).is_some_and(|stem| !stem.is_empty()))
-    });
-    typed.unwrap_or_else(|| match lines.len() {
-        0 => Failure::new("", format!("the command ended with {status} and said nothing")),
-        count => Failure::new("", lines[count.saturating_sub(LAST_LINES)..].join("\n")),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use backstop_engine::InnerError;
+    use serde_json::Value;
 
     use super::*;
 

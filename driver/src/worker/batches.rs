@@ -8,6 +8,7 @@ use backstop_engine::{Arrival, Delivery, HoldCause, Outcome, QueueInfo};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::absence::Absence;
 use crate::{Allowance, Bulk, Driver, Handler, Hide, Report};
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(3);
@@ -19,6 +20,7 @@ const BATCH_TIME: Duration = Duration::from_millis(100);
 pub(super) struct Batches {
     driver: Driver,
     handler: Arc<dyn Handler>,
+    pub(super) absence: Absence,
     queue: Arc<str>,
     fifo: bool,
     lease: Duration,
@@ -38,6 +40,7 @@ impl Batches {
     pub(super) fn new(driver: Driver, queue: &QueueInfo, handler: Arc<dyn Handler>) -> Self {
         let lease = queue.visibility.max(SHORTEST_LEASE);
         Self {
+            absence: Absence::new(&driver, queue, handler.clone()),
             driver,
             handler,
             queue: queue.id.as_str().into(),
@@ -80,8 +83,9 @@ impl Batches {
     /// Starts the deliveries, if there are any, as one batch.
     pub(super) fn start_one(&mut self, deliveries: Vec<Delivery>) {
         if !deliveries.is_empty() {
+            let handler = self.absence.handler_for(&deliveries);
             let arrival = Arrival { queue: self.queue.clone(), fifo: self.fifo, deliveries };
-            self.running.spawn(process(self.driver.clone(), arrival, self.handler.clone(), self.lease));
+            self.running.spawn(process(self.driver.clone(), arrival, handler, self.lease));
         }
     }
 

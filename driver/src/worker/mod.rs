@@ -1,5 +1,6 @@
 //! Polls a queue and feeds the driver, where there is no Lambda to do so.
 
+mod absence;
 mod batches;
 mod pace;
 mod poll;

@@ -182,7 +182,8 @@ impl<'a> Shift<'a> {
     fn start_poll(&mut self, how: Receive) {
         let Self { driver, queue, until, .. } = *self;
         let ends_if_empty = self.is_idle() && matches!(until, Until::Empty);
-        self.open_poll = Poll { broker: driver.broker(), queue, how, ends_if_empty }.run().boxed().fuse();
+        let poll = Poll { broker: driver.broker(), queue, how, ends_if_empty };
+        self.open_poll = self.batches.absence.clone().poll_if_wise(poll).boxed().fuse();
     }
 
     fn take_in(&mut self, deliveries: Vec<Delivery>) {
