@@ -1,7 +1,13 @@
 //! Opens a queue on Pub/Sub.
 
-use crate::{OpenError, Opened, Opener};
+use backstop_pubsub::{Endpoint, PubSub};
 
-pub(crate) async fn open(_name: &str, _opener: &Opener) -> Result<Opened, OpenError> {
-    Err(backstop_driver::Error::Invalid("Pub/Sub is not supported yet".into()).into())
+use crate::{OpenError, Opened, Opener, Purpose};
+
+pub(crate) async fn open(name: &str, opener: &Opener) -> Result<Opened, OpenError> {
+    let broker = PubSub::new(Endpoint::from_env()?)?;
+    if opener.purpose == Purpose::Consume {
+        broker.prepare(name).await?;
+    }
+    Opened::describing(broker, name).await
 }

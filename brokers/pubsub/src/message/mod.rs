@@ -1,0 +1,195 @@
+//! Backstop's messages as Pub/Sub's, within its limits on attributes. This is a stored format.
+//!
+//! - `backstop.context` holds the context, and goes on in `backstop.context.2` and so on.
+//! - `backstop.folded`, cut in the same way, holds the producer's attributes that had to give up their
+//!   places, or whose names only Google may publish.
+//! - `backstop.not-before` holds the time, in milliseconds since 1970, until which a copy waits.
+
+mod forwarded;
+mod parts;
+
+use std::collections::BTreeMap;
+
+use backstop_engine::{Attribute, Attributes, CONTEXT_ATTRIBUTE, Content, Context, Delivery, Limits, State, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use self::forwarded::Forwarded;
+use self::parts::VALUE_BYTES;
+use crate::api::{Message, Received};
+
+pub(crate) const MOST_ATTRIBUTES: usize = 100;
+pub(crate) const MESSAGE_BYTES: usize = 10_000_000;
+const NAME_BYTES: usize = 256;
+const KEY_BYTES: usize = 1024;
+
+/// A topic with a schema writes these attributes again by itself.
+const SCHEMA_PREFIX: &str = "googclient_schema";
+const FOLDED_ATTRIBUTE: &str = "backstop.folded";
+const FOLDED_VERSION: u32 = 1;
+const NOT_BEFORE_ATTRIBUTE: &str = "backstop.not-before";
+/// The sizes to which a context is cut, in turn, on a message whose own attributes leave it little room.
+const SHORTER_CONTEXTS: [usize; 2] = [4 * VALUE_BYTES, VALUE_BYTES];
+
+#[derive(Serialize, Deserialize)]
+struct Folded {
+    v: u32,
+    attributes: Attributes,
+}
+
+/// Who will read a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// Any subscriber, so each attribute must be where the producer put it.
+    Anyone,
+    /// Backstop, which can unfold attributes, and lets the message wait until `not_before`.
+    Backstop { not_before: Option<Timestamp> },
+}
+
+/// The message to publish, or why Pub/Sub would refuse it.
+pub(crate) fn encode(content: &Content, audience: Audience) -> Result<Message, String> {
+    let ordering_key = content.group.clone().unwrap_or_default();
+    if content.key.is_some() || !content.properties.is_empty() || content.body.is_null() {
+        return Err("Pub/Sub has no place for another broker's key, properties or null body".into());
+    }
+    if ordering_key.len() > KEY_BYTES {
+        return Err(format!("its ordering key has {} bytes and the limit is {KEY_BYTES}", ordering_key.len()));
+    }
+    let attributes = match audience {
+        Audience::Anyone => as_they_are(&content.attributes)?,
+        Audience::Backstop { not_before } => fitted(content, not_before)?,
+    };
+    if content.body.is_empty() && attributes.is_empty() {
+        return Err("it has neither a body nor an attribute".into());
+    }
+    if content.body.len() > MESSAGE_BYTES {
+        return Err(format!("it has {} bytes and the limit is {MESSAGE_BYTES}", content.body.len()));
+    }
+    Ok(Message { data: content.body.as_bytes().to_vec(), attributes, ordering_key, ..Message::default() })
+}
+
+/// What kind of subscription a message was pulled from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Live,
+    Retries,
+    DeadLetters,
+}
+
+/// A pulled message with no receipt yet, and the time until which it should wait.
+pub(crate) fn decode(received: Received, origin: Origin, now: Timestamp) -> (Delivery, Option<Timestamp>) {
+    let Message { data, mut attributes, ordering_key, message_id, publish_time } = received.message;
+    // Elsewhere these attributes can only be a producer's.
+    let forwarded = (origin == Origin::DeadLetters).then(|| Forwarded::take_from(&mut attributes)).flatten();
+    let not_before = (origin == Origin::Retries).then(|| attributes.remove(NOT_BEFORE_ATTRIBUTE)).flatten();
+    let folded = (origin != Origin::Live).then(|| take_folded(&mut attributes)).flatten();
+    let is_json = |text: &String| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    let context = parts::take(&mut attributes, CONTEXT_ATTRIBUTE, |text| Some(text).filter(is_json));
+    attributes.extend(context.map(|text| (CONTEXT_ATTRIBUTE.to_owned(), text)));
+
+    let mut attributes: Attributes = attributes.into_iter().map(|(name, text)| (name, Attribute::text(text))).collect();
+    attributes.extend(folded.unwrap_or_default());
+    let group = Some(ordering_key).filter(|key| !key.is_empty());
+    let earlier_deliveries = forwarded.as_ref().map_or(0, |forwarded| forwarded.deliveries);
+    let delivery = Delivery {
+        id: message_id,
+        content: Content { body: data.into(), attributes, group, ..Content::default() },
+        sent_at: forwarded.as_ref().and_then(|forwarded| forwarded.published_at).unwrap_or(publish_time),
+        first_received_at: now,
+        receive_count: received.delivery_attempt.max(1).saturating_add(earlier_deliveries),
+        moved_from: forwarded.map(|forwarded| forwarded.source.to_string()),
+        ..Delivery::default()
+    };
+    (delivery, not_before.and_then(|millis| millis.parse().ok()).map(Timestamp::from_millis))
+}
+
+fn take_folded(attributes: &mut BTreeMap<String, String>) -> Option<Attributes> {
+    let read = |text: String| serde_json::from_str(&text).ok().filter(|folded: &Folded| folded.v == FOLDED_VERSION);
+    parts::take(attributes, FOLDED_ATTRIBUTE, read).map(|folded| folded.attributes)
+}
+
+fn as_they_are(attributes: &Attributes) -> Result<BTreeMap<String, String>, String> {
+    let mut placed = BTreeMap::new();
+    for (name, attribute) in attributes.iter().filter(|(name, _)| !name.starts_with(SCHEMA_PREFIX)) {
+        match attribute.as_text().filter(|_| name == CONTEXT_ATTRIBUTE) {
+            Some(context) => placed.extend(parts::split(name, context)),
+            None => {
+                let text = publishable(name, attribute).map_err(|fault| format!("the attribute {name:?} {fault}"))?;
+                if placed.insert(name.clone(), text.to_owned()).is_some() {
+                    return Err(format!("the attribute {name:?} is there twice"));
+                }
+            }
+        }
+    }
+    if placed.len() > MOST_ATTRIBUTES {
+        return Err(format!("it needs {} attributes and the limit is {MOST_ATTRIBUTES}", placed.len()));
+    }
+    Ok(placed)
+}
+
+/// The attribute's value, or why the service would refuse it.
+fn publishable<'a>(name: &str, attribute: &'a Attribute) -> Result<&'a str, String> {
+    let is_googles = name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("goog"));
+    if name.is_empty() || name.len() > NAME_BYTES || is_googles {
+        return Err(format!("needs a name of 1 to {NAME_BYTES} bytes that does not start with goog"));
+    }
+    let text = attribute.as_text().filter(|text| text.len() <= VALUE_BYTES);
+    text.ok_or_else(|| format!("needs a value of text, of at most {VALUE_BYTES} bytes"))
+}
+
+/// Makes room by folding the producer's attributes, and then by cutting the context. They are never cut.
+fn fitted(content: &Content, not_before: Option<Timestamp>) -> Result<BTreeMap<String, String>, String> {
+    let fit = |attributes: &Attributes| {
+        folded_to_fit(attributes, not_before, MOST_ATTRIBUTES - forwarded::ATTRIBUTES)
+            .or_else(|| folded_to_fit(attributes, not_before, MOST_ATTRIBUTES))
+    };
+    let with_less_context = || {
+        let mut bare = content.clone();
+        let context = Context::take_from(&mut bare)?;
+        let cut_to = |context_bytes| context.attach_to(&bare, &Limits { context_bytes, ..Limits::NONE });
+        let shortened = SHORTER_CONTEXTS.into_iter().filter_map(cut_to).find_map(|cut| fit(&cut.attributes));
+        // A copy with no context would forget its attempts, and could go round for ever.
+        shortened.or_else(|| fit(&bare.attributes).filter(|_| context.state != State::Copy))
+    };
+    fit(&content.attributes)
+        .or_else(with_less_context)
+        .ok_or_else(|| format!("its attributes do not fit the {MOST_ATTRIBUTES} that Pub/Sub allows"))
+}
+
+/// Folds as few attributes as bring their number down to `most`, the smallest first.
+fn folded_to_fit(
+    attributes: &Attributes,
+    not_before: Option<Timestamp>,
+    most: usize,
+) -> Option<BTreeMap<String, String>> {
+    let mut ours: Vec<_> =
+        not_before.iter().map(|time| (NOT_BEFORE_ATTRIBUTE.into(), time.as_millis().to_string())).collect();
+    let mut folded = Folded { v: FOLDED_VERSION, attributes: Attributes::new() };
+    let mut in_place = Vec::new();
+    for (name, attribute) in attributes {
+        match (attribute.as_text(), publishable(name, attribute)) {
+            (Some(context), _) if name == CONTEXT_ATTRIBUTE => ours.extend(parts::split(name, context)),
+            (_, Ok(text)) if !would_be_misread(name) => in_place.push((name, text)),
+            _ => folded.attributes.insert(name.clone(), attribute.clone()),
+        }
+    }
+    in_place.sort_by_key(|(name, text)| std::cmp::Reverse(name.len() + text.len()));
+    loop {
+        let folded_parts = match folded.attributes.is_empty() {
+            true => Vec::new(),
+            false => parts::split(FOLDED_ATTRIBUTE, &serde_json::to_string(&folded).ok()?),
+        };
+        if in_place.len() + ours.len() + folded_parts.len() <= most {
+            let in_place = in_place.into_iter().map(|(name, text)| (name.clone(), text.to_owned()));
+            return Some(in_place.chain(ours).chain(folded_parts).collect());
+        }
+        let (name, text) = in_place.pop()?;
+        folded.attributes.insert(name.clone(), Attribute::text(text));
+    }
+}
+
+/// Whether a producer's attribute of this name would be taken for Backstop's or Google's.
+fn would_be_misread(name: &str) -> bool {
+    [CONTEXT_ATTRIBUTE, FOLDED_ATTRIBUTE, NOT_BEFORE_ATTRIBUTE, forwarded::PREFIX]
+        .iter()
+        .any(|start| name.starts_with(start))
+}
