@@ -1,8 +1,10 @@
 //! Messages that wait in memory, for a broker that cannot hide them itself.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::fmt::Write;
 
 use backstop_engine::{Delivery, Timestamp};
+use foldhash::fast::RandomState;
 
 use crate::{Error, Hide, Receive, Result};
 
@@ -29,12 +31,27 @@ use crate::{Error, Hide, Receive, Result};
 #[derive(Debug)]
 pub struct Backlog<T> {
     /// By the order in which they came.
-    held: HashMap<u64, Held<T>>,
+    held: HashMap<u64, Box<Held<T>>, RandomState>,
     /// Those that no earlier message of their group stands before.
     heads: BTreeSet<(Timestamp, u64)>,
-    groups: HashMap<String, VecDeque<u64>>,
+    groups: HashMap<String, VecDeque<u64>, RandomState>,
     arrivals: u64,
     bytes: usize,
+}
+
+/// How one message of a [`Backlog`] stands.
+#[derive(Debug)]
+pub struct Standing<'a, T> {
+    /// The message, with the time of its first receive if it has had one.
+    pub delivery: &'a Delivery,
+    /// As it was pushed.
+    pub tag: &'a T,
+    /// Its receives so far, with those that it came with.
+    pub receives: u32,
+    /// When it can next be given out.
+    pub due: Timestamp,
+    /// Whether it has been given out, and not [put back](Backlog::put_back).
+    pub is_out: bool,
 }
 
 #[derive(Debug)]
@@ -42,8 +59,19 @@ struct Held<T> {
     delivery: Delivery,
     tag: T,
     ordered: bool,
+    is_head: bool,
+    state: State,
     due: Timestamp,
+    /// Tells its receipts apart.
     takes: u32,
+    receives: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    New,
+    Out,
+    PutBack,
 }
 
 impl<T> Held<T> {
@@ -54,7 +82,7 @@ impl<T> Held<T> {
 
 impl<T> Default for Backlog<T> {
     fn default() -> Self {
-        Self { held: HashMap::new(), heads: BTreeSet::new(), groups: HashMap::new(), arrivals: 0, bytes: 0 }
+        Self { held: HashMap::default(), heads: BTreeSet::new(), groups: HashMap::default(), arrivals: 0, bytes: 0 }
     }
 }
 
@@ -63,35 +91,63 @@ impl<T> Backlog<T> {
     pub fn push(&mut self, delivery: Delivery, tag: T, ordered: bool, due: Timestamp) {
         self.arrivals += 1;
         self.bytes += delivery.content.size();
-        let held = Held { delivery, tag, ordered, due, takes: 0 };
-        let line = held.group().map(|group| self.groups.entry(group.clone()).or_default());
-        if line.as_ref().is_none_or(|line| line.is_empty()) {
-            self.heads.insert((due, self.arrivals));
+        let (number, receives) = (self.arrivals, delivery.receive_count.saturating_sub(1));
+        let mut held =
+            Box::new(Held { delivery, tag, ordered, is_head: true, state: State::New, due, takes: 0, receives });
+        match held.group().map(|group| (group, self.groups.get_mut(group))) {
+            Some((_, Some(line))) => {
+                line.push_back(number);
+                held.is_head = false;
+            }
+            Some((group, None)) => drop(self.groups.insert(group.clone(), [number].into())),
+            None => {}
         }
-        line.into_iter().for_each(|line| line.push_back(self.arrivals));
-        self.held.insert(self.arrivals, held);
+        if held.is_head {
+            self.heads.insert((due, number));
+        }
+        self.held.insert(number, held);
     }
 
     /// Gives out what is due, each group in order, and hides it. Each further take raises a receive count by one.
     pub fn take(&mut self, how: Receive, now: Timestamp) -> Vec<Delivery> {
-        let heads: Vec<u64> = self.heads.range(..=(now, u64::MAX)).map(|(_, number)| *number).take(how.max).collect();
         // Heads come first, since different groups can run at once.
-        let followers = heads
-            .iter()
-            .filter_map(|head| self.groups.get(self.held[head].group()?))
-            .flat_map(|line| line.iter().skip(1).copied().take_while(|number| self.held[number].due <= now));
-        let followers: Vec<u64> = followers.take(how.max - heads.len()).collect();
-        heads
-            .into_iter()
-            .chain(followers)
-            .filter_map(|number| self.give_out(number, now, now + how.visibility))
-            .collect()
+        let mut numbers: Vec<u64> =
+            self.heads.range(..=(now, u64::MAX)).map(|(_, number)| *number).take(how.max).collect();
+        let heads = numbers.len();
+        for place in 0..heads {
+            let share = (how.max - numbers.len()).div_ceil(heads - place);
+            if share == 0 {
+                break;
+            }
+            numbers.extend(self.followers_due(numbers[place], now).take(share));
+        }
+        let mut deliveries = Vec::with_capacity(numbers.len());
+        deliveries.extend(numbers.into_iter().filter_map(|number| self.give_out(number, now, now + how.visibility)));
+        deliveries
     }
 
     /// Changes when a message that was given out is due again.
     pub fn hide(&mut self, change: &Hide, now: Timestamp) -> Result<()> {
         let number = self.find(&change.receipt)?;
         self.set_due(number, now + change.duration);
+        Ok(())
+    }
+
+    /// Like [`hide`](Self::hide), for a message that no handler has any longer.
+    ///
+    /// It will come again without the rest of its group. If it only waits behind another that was put back,
+    /// its receive does not count.
+    pub fn put_back(&mut self, change: &Hide, now: Timestamp) -> Result<()> {
+        let number = self.find(&change.receipt)?;
+        let is_behind = self.ahead_of(number).is_some_and(|ahead| ahead.state == State::PutBack);
+        let Some(held) = self.set_due(number, now + change.duration) else { return Ok(()) };
+        if is_behind && held.state == State::Out {
+            held.receives -= 1;
+            if held.receives == 0 {
+                held.delivery.first_received_at = Timestamp::default();
+            }
+        }
+        held.state = State::PutBack;
         Ok(())
     }
 
@@ -106,6 +162,17 @@ impl<T> Backlog<T> {
         let dropped = self.held.iter().filter(|(_, held)| is_dropped(&held.delivery, &held.tag));
         let numbers: BTreeSet<u64> = dropped.map(|(number, _)| *number).collect();
         numbers.into_iter().filter_map(|number| self.unlink(number)).collect()
+    }
+
+    /// Every message, in no order.
+    pub fn iter(&self) -> impl Iterator<Item = Standing<'_, T>> {
+        self.held.values().map(|held| Standing {
+            delivery: &held.delivery,
+            tag: &held.tag,
+            receives: held.receives,
+            due: held.due,
+            is_out: held.state == State::Out,
+        })
     }
 
     /// When it next has a message to give. None if it is empty.
@@ -128,23 +195,39 @@ impl<T> Backlog<T> {
         self.bytes
     }
 
-    fn give_out(&mut self, number: u64, now: Timestamp, hidden_until: Timestamp) -> Option<Delivery> {
-        self.set_due(number, hidden_until);
-        let held = self.held.get_mut(&number)?;
-        if held.takes == 0 && held.delivery.first_received_at == Timestamp::default() {
-            held.delivery.first_received_at = now;
-        }
-        let receive_count = held.delivery.receive_count.max(1).saturating_add(held.takes);
-        held.takes += 1;
-        Some(Delivery { receipt: format!("{number}.{}", held.takes), receive_count, ..held.delivery.clone() })
+    /// The later messages of its group that can be given out along with `head`.
+    fn followers_due(&self, head: u64, now: Timestamp) -> impl Iterator<Item = u64> {
+        let head = &self.held[&head];
+        let may_fail_again = head.state == State::PutBack && head.receives > 0;
+        let line = head.group().filter(|_| !may_fail_again).and_then(|group| self.groups.get(group));
+        line.into_iter().flatten().skip(1).copied().take_while(move |number| self.held[number].due <= now)
     }
 
-    fn set_due(&mut self, number: u64, due: Timestamp) {
-        let Some(held) = self.held.get_mut(&number) else { return };
-        if self.heads.remove(&(held.due, number)) {
+    fn ahead_of(&self, number: u64) -> Option<&Held<T>> {
+        let line = self.groups.get(self.held.get(&number)?.group()?)?;
+        let place = line.binary_search(&number).ok()?.checked_sub(1)?;
+        Some(self.held.get(&line[place])?)
+    }
+
+    fn give_out(&mut self, number: u64, now: Timestamp, hidden_until: Timestamp) -> Option<Delivery> {
+        let held = self.set_due(number, hidden_until)?;
+        if held.delivery.first_received_at == Timestamp::default() {
+            held.delivery.first_received_at = now;
+        }
+        (held.state, held.takes, held.receives) = (State::Out, held.takes + 1, held.receives.saturating_add(1));
+        let mut receipt = String::with_capacity(16);
+        write!(receipt, "{number}.{}", held.takes).ok()?;
+        Some(Delivery { receipt, receive_count: held.receives, ..held.delivery.clone() })
+    }
+
+    fn set_due(&mut self, number: u64, due: Timestamp) -> Option<&mut Held<T>> {
+        let held = self.held.get_mut(&number)?;
+        if held.is_head {
+            self.heads.remove(&(held.due, number));
             self.heads.insert((due, number));
         }
         held.due = due;
+        Some(held)
     }
 
     fn find(&self, receipt: &str) -> Result<u64> {
@@ -156,14 +239,21 @@ impl<T> Backlog<T> {
 
     fn unlink(&mut self, number: u64) -> Option<(Delivery, T)> {
         let held = self.held.remove(&number)?;
-        self.heads.remove(&(held.due, number));
         self.bytes -= held.delivery.content.size();
+        if held.is_head {
+            self.heads.remove(&(held.due, number));
+        }
         if let Some(group) = held.group()
             && let Some(line) = self.groups.get_mut(group)
         {
-            line.binary_search(&number).ok().and_then(|place| line.remove(place));
-            match line.front() {
-                Some(next) => drop(self.heads.insert((self.held[next].due, *next))),
+            let place = if held.is_head { Some(0) } else { line.binary_search(&number).ok() };
+            place.and_then(|place| line.remove(place));
+            match line.front().and_then(|next| Some((*next, self.held.get_mut(next)?))) {
+                Some((number, next)) if !next.is_head => {
+                    next.is_head = true;
+                    self.heads.insert((next.due, number));
+                }
+                Some(_) => {}
                 None => drop(self.groups.remove(group)),
             }
         }

@@ -75,6 +75,11 @@ pub trait Source: Send + Sync {
     /// Changes how long messages stay hidden.
     async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries>;
 
+    /// Like [`hide`](Self::hide), for messages that a handler still has or is about to get.
+    async fn renew(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
+        self.hide(queue, changes).await
+    }
+
     /// Deletes, acknowledges or commits past messages, by their receipts.
     async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries>;
 
@@ -110,6 +115,12 @@ pub trait Broker: Sink + Source {
     /// False if it cannot count messages, so that [`QueueInfo::depth`] means nothing.
     fn knows_depth(&self) -> bool {
         true
+    }
+
+    /// How many handler calls to make at once where they are cheap and the operator has not said, if that is
+    /// not the default of [`Settings`](backstop_engine::Settings).
+    fn usual_concurrency(&self) -> Option<usize> {
+        None
     }
 
     /// The store in which its consumers keep their state, if it has one of its own.

@@ -43,6 +43,11 @@ impl<'a> Bulk<'a> {
         self.run(changes, |_| 0, |broker, queue, part| broker.hide(queue, part)).await
     }
 
+    /// Keeps messages that are in hand hidden.
+    pub(crate) async fn renew(&self, changes: &[Hide]) -> Entries {
+        self.run(changes, |_| 0, |broker, queue, part| broker.renew(queue, part)).await
+    }
+
     /// Deletes messages by their receipts.
     pub async fn delete(&self, receipts: &[String]) -> Entries {
         self.run(receipts, |_| 0, |broker, queue, part| broker.delete(queue, part)).await

@@ -18,7 +18,7 @@ mod store;
 pub mod terminal;
 mod worker;
 
-pub use backlog::Backlog;
+pub use backlog::{Backlog, Standing};
 pub use broker::{Broker, Entries, Hide, Loader, Receive, Sink, Source, Timeline, source_if_proven};
 pub use bulk::Bulk;
 pub use clock::Clock;

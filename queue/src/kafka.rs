@@ -1,7 +1,21 @@
 //! Opens a queue on Kafka.
 
+use backstop_aws::DynamoStore;
+use backstop_driver::Purpose;
+use backstop_kafka::{Address, Kafka};
+
 use crate::{OpenError, Opened, Opener};
 
-pub(crate) async fn open(_name: &str, _opener: &Opener) -> Result<Opened, OpenError> {
-    Err(backstop_driver::Error::Invalid("Kafka is not supported yet".into()).into())
+pub(crate) async fn open(name: &str, opener: &Opener) -> Result<Opened, OpenError> {
+    let address = name.parse::<Address>()?;
+    let mut kafka = Kafka::open(address, opener.settings.order).await?;
+    // A topic can hold parked keys, but not a claim for every record.
+    if opener.vars.text(DynamoStore::TABLE_VARIABLE).is_some() || opener.settings.idempotency.is_some() {
+        kafka = kafka.without_store();
+    }
+    if opener.purpose == Purpose::Consume {
+        kafka.prepare().await?;
+    }
+    let id = kafka.id().to_owned();
+    Opened::describing(kafka, &id).await
 }

@@ -132,7 +132,7 @@ impl Run {
             *self.renewed_at.lock() = now;
             let receipts = self.batch.lock().receipts_in_hand();
             let hides: Vec<_> = receipts.into_iter().map(|receipt| Hide { receipt, duration: lease }).collect();
-            let results = Bulk::new(&*self.parts.broker, &self.queue.id, lease / 3).hide(&hides).await;
+            let results = Bulk::new(&*self.parts.broker, &self.queue.id, lease / 3).renew(&hides).await;
             super::log::not_renewed(&self.queue.id, &results);
         }
         *self.renewed_at.lock() + lease / 3

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_engine::{Arrival, Delivery, HoldCause, Outcome, QueueInfo};
+use foldhash::fast::RandomState;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -15,6 +16,11 @@ const SHORTEST_LEASE: Duration = Duration::from_secs(3);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
 /// Batches grow while they end sooner than this, so slow messages never queue behind each other.
 const BATCH_TIME: Duration = Duration::from_millis(100);
+
+/// Starting a batch costs more than a quick handler does. So a large poll is not dealt into batches with
+/// less work than this, beyond the first few.
+const LEAST_BATCH_TIME: Duration = Duration::from_millis(1);
+const FEW_BATCHES: usize = 10;
 
 /// Each batch runs one message at a time, and as many run at once as the concurrency allows.
 pub(super) struct Batches {
@@ -27,6 +33,8 @@ pub(super) struct Batches {
     running: JoinSet<(Finished, Duration)>,
     /// How many messages the next batch should have.
     size: usize,
+    /// How long each message of the latest batch took.
+    time_each: Duration,
 }
 
 /// A batch that has been decided and acknowledged.
@@ -48,6 +56,7 @@ impl Batches {
             lease,
             running: JoinSet::new(),
             size: 1,
+            time_each: BATCH_TIME,
         }
     }
 
@@ -74,7 +83,11 @@ impl Batches {
 
     /// Starts the deliveries in as many batches as are free.
     pub(super) fn share_out(&mut self, deliveries: Vec<Delivery>) {
-        let hands = if self.handler.batch_size().is_some() { 1 } else { self.free_slots() };
+        let worthwhile = (self.time_each.div_duration_f64(LEAST_BATCH_TIME) * deliveries.len() as f64) as usize;
+        let hands = match self.handler.batch_size() {
+            Some(_) => 1,
+            None => self.free_slots().min(worthwhile.max(FEW_BATCHES)),
+        };
         for share in deal(deliveries, self.fifo, hands) {
             self.start_one(share);
         }
@@ -93,7 +106,8 @@ impl Batches {
     pub(super) async fn next_finished(&mut self) -> Option<Finished> {
         let joined = self.running.join_next().await?;
         let (finished, took) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-        let fitting = BATCH_TIME.div_duration_f64(took) * finished.report.decisions.len() as f64;
+        self.time_each = took.div_f64(finished.report.decisions.len().max(1) as f64);
+        let fitting = BATCH_TIME.div_duration_f64(self.time_each);
         let most = self.driver.broker().limits().batch_entries;
         self.size = (fitting as usize).clamp(1, most.min(self.size * 2));
         Some(finished)
@@ -131,13 +145,38 @@ async fn hand_back_unstarted(driver: &Driver, queue: &str, report: &Report) {
 
 /// Deals deliveries into at most `hands` batches, keeping each FIFO group together and in order.
 fn deal(deliveries: Vec<Delivery>, fifo: bool, hands: usize) -> Vec<Vec<Delivery>> {
-    let mut shares = vec![Vec::new(); hands.max(1)];
-    let mut hand_of_group = HashMap::new();
-    for (place, delivery) in deliveries.into_iter().enumerate() {
-        let groups = hand_of_group.len();
-        let turn = if fifo { *hand_of_group.entry(delivery.content.group.clone()).or_insert(groups) } else { place };
-        shares[turn % hands.max(1)].push(delivery);
+    let mut sizes = vec![0; hands.min(deliveries.len()).max(1)];
+    let mut turns = (0..sizes.len()).cycle();
+    let mut next_hand = || turns.next().unwrap_or_default();
+    let mut hand_of_group = HashMap::with_capacity_and_hasher(deliveries.len(), RandomState::default());
+    let mut hand_of_each = Vec::with_capacity(deliveries.len());
+    for delivery in &deliveries {
+        let hand = match delivery.content.group.as_ref().filter(|_| fifo) {
+            Some(group) => *hand_of_group.entry(group).or_insert_with(&mut next_hand),
+            None => next_hand(),
+        };
+        sizes[hand] += 1;
+        hand_of_each.push(hand);
     }
+    let mut shares: Vec<_> = sizes.into_iter().map(Vec::with_capacity).collect();
+    deliveries.into_iter().zip(hand_of_each).for_each(|(delivery, hand)| shares[hand].push(delivery));
     shares.retain(|share| !share.is_empty());
     shares
+}
+
+#[cfg(test)]
+mod tests {
+    use backstop_engine::Content;
+
+    use super::*;
+
+    #[test]
+    fn messages_with_no_group_are_spread_even_on_an_ordered_queue() {
+        let delivery = |group: Option<&str>| Delivery {
+            content: Content { group: group.map(Into::into), ..Content::default() },
+            ..Delivery::default()
+        };
+        let shares = deal([None, Some("a"), None, Some("a")].map(delivery).into(), true, 10);
+        assert_eq!(shares.iter().map(Vec::len).collect::<Vec<_>>(), [1, 2, 1]);
+    }
 }

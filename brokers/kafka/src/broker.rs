@@ -1,0 +1,236 @@
+//! Kafka as a [`Broker`].
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backstop_driver::{Broker, Entries, Error, Hide, Receive, Result, Sink, Source, Store};
+use backstop_engine::{Attribute, Content, Delivery, Depth, Limits, Order, Outgoing, QueueInfo, Wait};
+use futures_util::future::join_all;
+use rdkafka::producer::Producer as _;
+
+use crate::consumer::{Consumer, DUE_HEADER};
+use crate::error::blocking;
+use crate::group::Group;
+use crate::inspect::{Shape, TopicSettings};
+use crate::producer::Producer;
+use crate::store::TopicStore;
+use crate::{Address, Topics, lag};
+
+const LIMITS: Limits = Limits { batch_entries: 500, context_bytes: 16 * 1024, ..Limits::NONE };
+/// How long a receive hides a record. The driver renews this while a handler runs.
+const LEASE: Duration = Duration::from_secs(30);
+/// One worker stands in for a consumer on each of many partitions.
+const USUAL_CONCURRENCY: usize = 100;
+/// What Kafka's framing, and the header with a copy's due time, add to a record.
+const FRAMING_BYTES: usize = 256;
+
+/// A topic, as one group consumes it or, with no group, as producers see it.
+///
+/// The id of the group's queue is `TOPIC@GROUP`. Any other id is the name of a topic.
+pub struct Kafka {
+    pub(crate) address: Address,
+    id: String,
+    order: Order,
+    producer: Arc<Producer>,
+    consuming: Option<Consuming>,
+}
+
+struct Consuming {
+    group: Arc<Group>,
+    consumer: Consumer,
+    store: Option<Arc<TopicStore>>,
+}
+
+impl Kafka {
+    /// Connects. It joins no group and makes no topic until it first receives or writes.
+    pub async fn open(address: Address, order: Order) -> Result<Self> {
+        blocking(move || {
+            let producer = Arc::new(Producer::new(&address)?);
+            let consuming = address.group.as_ref().map(|name| {
+                let group = Arc::new(Group::new(name, &address, producer.clone()));
+                let (consumer, store) =
+                    (Consumer::new(group.clone(), order), Some(Arc::new(TopicStore::new(group.clone()))));
+                Consuming { group, consumer, store }
+            });
+            let id = address.group.as_ref().map_or(address.topic.clone(), |group| format!("{}@{group}", address.topic));
+            Ok(Self { address, id, order, producer, consuming })
+        })
+        .await
+    }
+
+    /// Leaves the group's state to another store, such as a DynamoDB table.
+    #[must_use]
+    pub fn without_store(mut self) -> Self {
+        self.consuming.iter_mut().for_each(|consuming| consuming.store = None);
+        self
+    }
+
+    /// Makes those of the group's topics that are missing, or says exactly what to make.
+    pub async fn prepare(&self) -> Result<()> {
+        self.consuming(&self.id)?.group.prepare().await
+    }
+
+    /// The id of the queue that its address names.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// The group's topics, if the address names a group.
+    pub fn topics(&self) -> Option<&Topics> {
+        Some(&self.consuming.as_ref()?.group.topics)
+    }
+
+    /// What the group has yet to finish, in each of its [consumed](Topics::consumed) topics that exists.
+    pub async fn lag(&self) -> Result<BTreeMap<String, Depth>> {
+        self.lag_of(&self.id).await
+    }
+
+    async fn lag_of(&self, queue: &str) -> Result<BTreeMap<String, Depth>> {
+        let (topic, group) = topic_and_group(queue);
+        let topics =
+            group.map_or(vec![topic.into()], |group| Topics::of(topic, group).consumed().map(Into::into).collect());
+        lag::of(&self.address, topics, group.map(Into::into)).await
+    }
+
+    fn consuming(&self, queue: &str) -> Result<&Consuming> {
+        match &self.consuming {
+            Some(consuming) if queue == self.id => Ok(consuming),
+            _ => Err(Error::Invalid(format!("consuming {queue} needs a group: add ?group=GROUP to its address"))),
+        }
+    }
+
+    /// The group whose dead letters are in `topic`, if that is this one.
+    fn parking_in(&self, topic: &str) -> Option<&Group> {
+        self.consuming.as_ref().map(|consuming| &*consuming.group).filter(|group| group.topics.dead_letters == topic)
+    }
+
+    /// Writes each record to its topic, in order.
+    async fn write(&self, records: &[(&str, &Content)]) -> Entries {
+        let results = join_all(records.iter().map(|(topic, content)| self.producer.write(topic, content))).await;
+        let mut entries = Vec::with_capacity(results.len());
+        for ((topic, content), result) in records.iter().zip(results) {
+            let result = match result {
+                // The broker refuses a whole batch, which may be too large only as a whole.
+                Err(unconfirmed) if unconfirmed.too_large => self.producer.write(topic, content).await,
+                result => result,
+            };
+            entries.push(result.map(drop).map_err(|unconfirmed| unconfirmed.error));
+        }
+        entries
+    }
+}
+
+/// A topic's name cannot hold an `@`.
+pub(crate) fn topic_and_group(queue: &str) -> (&str, Option<&str>) {
+    queue.split_once('@').map_or((queue, None), |(topic, group)| (topic, Some(group)))
+}
+
+#[async_trait]
+impl Sink for Kafka {
+    fn limits(&self) -> Limits {
+        LIMITS
+    }
+
+    async fn describe(&self, queue: &str) -> Result<QueueInfo> {
+        let (topic, group) = topic_and_group(queue);
+        let (client, name) = (self.producer.client(), topic.to_owned());
+        let exists = blocking(move || Shape::of(&name, client.client())).await?.is_some();
+        let (settings, lag) = match exists {
+            true => tokio::try_join!(TopicSettings::of(topic, &self.address), self.lag_of(queue))?,
+            // A group that has never run has no dead letters.
+            false if self.parking_in(topic).is_some() => Default::default(),
+            false => return Err(Error::NotFound(format!("there is no topic {topic} at {}", self.address.servers))),
+        };
+        let mut depth = Depth::default();
+        for (lagging, lag) in lag {
+            let waits = group.is_some_and(|group| Topics::of(topic, group).retries.contains(&lagging));
+            depth.visible += if waits { 0 } else { lag.visible };
+            depth.hidden += if waits { lag.total() } else { lag.hidden };
+        }
+        Ok(QueueInfo {
+            id: queue.into(),
+            fifo: self.order != Order::None,
+            visibility: LEASE,
+            retention: if exists { settings.retention() } else { Duration::MAX },
+            limits: Limits { message_bytes: settings.record_bytes().saturating_sub(FRAMING_BYTES), ..LIMITS },
+            wait: Wait::Requeue,
+            dead_letters: group.map(|group| Topics::of(topic, group).dead_letters),
+            max_receives: None,
+            depth,
+        })
+    }
+
+    async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        if messages.iter().any(|message| !message.delay.is_zero()) {
+            return Err(Error::Invalid("Kafka cannot delay a record for every group of its topic".into()));
+        }
+        let (topic, _) = topic_and_group(queue);
+        if let Some(group) = self.parking_in(topic) {
+            group.prepare().await?;
+        }
+        let records: Vec<_> = messages.iter().map(|message| (topic, &message.content)).collect();
+        Ok(self.write(&records).await)
+    }
+
+    async fn requeue(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
+        let (topic, Some(group)) = topic_and_group(queue) else { return self.send(queue, messages).await };
+        if let Ok(consuming) = self.consuming(queue) {
+            consuming.group.prepare().await?;
+        }
+        let (topics, now) = (Topics::of(topic, group), self.clock().now());
+        let with_due_time = |message: &&Outgoing| {
+            let mut content = message.content.clone();
+            if !message.delay.is_zero() {
+                content
+                    .attributes
+                    .push(DUE_HEADER.into(), Attribute::text((now + message.delay).as_millis().to_string()));
+            }
+            content
+        };
+        let contents: Vec<_> = messages.iter().map(with_due_time).collect();
+        let records: Vec<_> = messages.iter().map(|message| topics.for_delay(message.delay)).zip(&contents).collect();
+        Ok(self.write(&records).await)
+    }
+}
+
+#[async_trait]
+impl Source for Kafka {
+    async fn receive(&self, queue: &str, how: Receive) -> Result<Vec<Delivery>> {
+        self.consuming(queue)?.consumer.receive(how).await
+    }
+
+    async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
+        Ok(self.consuming(queue)?.consumer.put_back(changes))
+    }
+
+    async fn renew(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
+        Ok(self.consuming(queue)?.consumer.renew(changes))
+    }
+
+    async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries> {
+        Ok(self.consuming(queue)?.consumer.finish(receipts))
+    }
+
+    async fn close(&self) -> Result<()> {
+        match &self.consuming {
+            Some(consuming) => consuming.consumer.close().await,
+            None => Ok(()),
+        }
+    }
+}
+
+impl Broker for Kafka {
+    fn address(&self, id: &str) -> String {
+        format!("{}{}/{id}", Address::SCHEME, self.address.servers)
+    }
+
+    fn usual_concurrency(&self) -> Option<usize> {
+        Some(USUAL_CONCURRENCY)
+    }
+
+    fn own_store(&self) -> Option<Arc<dyn Store>> {
+        Some(self.consuming.as_ref()?.store.clone()?)
+    }
+}
