@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock, OnceLock};
 
 use backstop_driver::terminal::printable;
 use backstop_engine::{Case, Classifier, Content, Delivery, Failure, History, Message, Policies, Stage};
+use backstop_rules::Header;
 
 use crate::file::{PolicyFile, SETTINGS, STOCK_WASM};
 use crate::sandbox::{Code, Instance, Interrupt};
@@ -33,6 +34,8 @@ pub struct Policy(Arc<Loaded>);
 struct Loaded {
     code: Code,
     settings: Vec<u8>,
+    /// None for a code policy.
+    rules: Option<Header>,
     info: Info,
     /// The rules of `info`, gathered at the first verdict.
     declared_rules: OnceLock<HashSet<String>>,
@@ -57,12 +60,13 @@ impl Policy {
         let file = PolicyFile::parse(wasm)?;
         let code = Code::of(&file, loader)?;
         let settings = file.section(SETTINGS).unwrap_or_default().to_vec();
-        let info = Instance::new(&code, &settings, &Interrupt::new(&code))
+        let rules = Header::read(&settings);
+        let info = Instance::new(&code, &settings, rules, &Interrupt::new(&code))
             .and_then(|mut started| started.describe())
             .map_err(LoadError::Start)?;
         let hash = hex::encode(file.hash());
         let version = format!("{}@{}#{}", printable(&info.name), printable(&info.version), &hash[..12]).into();
-        Ok(Self(Arc::new(Loaded { code, settings, info, declared_rules: OnceLock::new(), hash, version })))
+        Ok(Self(Arc::new(Loaded { code, settings, rules, info, declared_rules: OnceLock::new(), hash, version })))
     }
 
     /// [Loads](Self::load) the policy in a file.
@@ -125,7 +129,7 @@ impl Policy {
     }
 
     pub(crate) fn start(&self, interrupt: &Interrupt) -> Result<Instance, Fault> {
-        Instance::new(&self.0.code, &self.0.settings, interrupt)
+        Instance::new(&self.0.code, &self.0.settings, self.0.rules, interrupt)
     }
 
     /// Whether it listed this rule when it was loaded, before it had seen any message.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use backstop_driver::terminal::printable;
 use backstop_engine::text::shorten;
 use backstop_host::{Policy, STOCK_WASM, with_settings};
-use backstop_rules::FileError;
+use backstop_rules::{FileError, STOCK_PREFIX};
 use serde::Serialize;
 
 use super::build_code::{self, World};
@@ -83,7 +83,7 @@ pub(crate) fn run(args: Args, globals: &Globals) -> Result<Status> {
         bytes: wasm.len(),
         version: policy.version().to_string(),
         hash: policy.hash().to_owned(),
-        rules: policy.info().rules.iter().filter(|name| !name.starts_with("stock/")).cloned().collect(),
+        rules: policy.info().rules.iter().filter(|name| !name.starts_with(STOCK_PREFIX)).cloned().collect(),
     })?;
     Ok(Status::Done)
 }

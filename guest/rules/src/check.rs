@@ -6,8 +6,7 @@ use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::Evidence;
-use crate::facts::Facts;
-use crate::format::Fact;
+use crate::facts::{Fact, Facts};
 use crate::search::contains;
 
 #[derive(Serialize, Deserialize)]

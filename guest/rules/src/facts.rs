@@ -6,9 +6,9 @@ use std::cell::OnceCell;
 use backstop_policy::{
     AttributeValue, Cause, Class, Context, DeadLetter, Failure, History, Layers, Message, Millis, Stage, type_names,
 };
+use serde::{Deserialize, Serialize};
 
 use crate::evidence::{Evidence, Inquiry};
-use crate::format::Fact;
 use crate::search::contains;
 use crate::signals::Signals;
 
@@ -26,6 +26,44 @@ pub(crate) const STAGES: [(&str, Stage); 5] = [
     ("timeout", Stage::Timeout),
     ("store", Stage::Store),
 ];
+
+/// Something that a rule can ask about. The cheapest to work out come first.
+///
+/// Compiled rules store these by number, so the list grows only at its end.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Fact {
+    Stage,
+    StatedClass,
+    Class,
+    Attempts,
+    Age,
+    FailingFor,
+    Redrives,
+    Rule,
+    ParkReason,
+    ConsumerVersion,
+    PolicyVersion,
+    Group,
+    Queue,
+    ErrorType,
+    Attribute(String),
+    Status,
+    Code,
+    ErrorText,
+    Phrase,
+    Body,
+    Field(String),
+    Causes,
+    Stack,
+    Evidence,
+}
+
+impl Fact {
+    /// Names from programs match in any case; the producer's data matches exactly.
+    pub(crate) fn ignores_case(&self) -> bool {
+        matches!(self, Self::ErrorType | Self::Code | Self::ErrorText | Self::Phrase | Self::ParkReason)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Past<'a> {

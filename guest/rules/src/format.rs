@@ -1,15 +1,18 @@
-//! The compiled form of rules: a header, then [`Compiled`] in postcard.
+//! The compiled form of rules: [`MAGIC`], the version, and then a [`Header`] and [`Compiled`] in postcard.
 //!
 //! Every batch with a failure loads it anew, so the large parts stay as bytes until a verdict needs them.
 //! Postcard stores no names: a change to any type here needs a new [`VERSION`], and an enum grows only at its end.
 //!
-//! The header is [`MAGIC`], the version, and a byte that is 1 if any rule looks at the stack. The host reads that
-//! byte, to spare other policies the copy. Version 1 has no such byte.
+//! Version 1 has no [`Header`].
 
 use backstop_policy::{Class, RedriveAction, Retry};
 use serde::{Deserialize, Serialize};
 
 use crate::check::Check;
+use crate::facts::Fact;
+
+/// How the names of the stock rules begin. No rule of a user's may.
+pub const STOCK_PREFIX: &str = "stock/";
 
 const MAGIC: &[u8] = b"backstop-rules\0";
 const VERSION: u8 = 2;
@@ -37,18 +40,55 @@ pub(crate) struct Compiled<'a> {
 
 impl<'a> Compiled<'a> {
     pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, LoadError> {
+        let (_, rest) = Header::split(bytes)?;
+        postcard::from_bytes(rest).map_err(|_| LoadError::Damaged)
+    }
+
+    #[cfg(feature = "compile")]
+    pub(crate) fn encode(&self, header: Header) -> Vec<u8> {
+        [MAGIC, &[VERSION], &encode(&header), &encode(self)].concat()
+    }
+}
+
+/// What a host needs to know of compiled rules, without running them.
+///
+/// ```
+/// let compiled = backstop_rules::compile("[defaults.unknown]\nmax-attempts = 2")?;
+/// let own_defaults = backstop_rules::Header::read(&compiled).unwrap().own_defaults;
+/// assert!(own_defaults.unknown && !own_defaults.transient);
+/// # Ok::<(), backstop_rules::CompileError>(())
+/// ```
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Header {
+    /// Whether any rule looks at the stack.
+    pub reads_stack: bool,
+    /// The classes whose schedule is the user's, in the stock rules too.
+    pub own_defaults: OwnDefaults,
+}
+
+/// Which classes have a `[defaults.CLASS]` of the user's.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct OwnDefaults {
+    /// `[defaults.transient]`.
+    pub transient: bool,
+    /// `[defaults.throttled]`.
+    pub throttled: bool,
+    /// `[defaults.unknown]`.
+    pub unknown: bool,
+}
+
+impl Header {
+    /// The header, if the version has one, and the bytes after it.
+    pub(crate) fn split(bytes: &[u8]) -> Result<(Option<Self>, &[u8]), LoadError> {
         match bytes.strip_prefix(MAGIC) {
-            Some([1, rest @ ..] | [VERSION, _, rest @ ..]) => {
-                postcard::from_bytes(rest).map_err(|_| LoadError::Damaged)
+            Some([1, rest @ ..]) => Ok((None, rest)),
+            Some([VERSION, rest @ ..]) => {
+                let (header, rest) = postcard::take_from_bytes(rest).map_err(|_| LoadError::Damaged)?;
+                Ok((Some(header), rest))
             }
             Some([other, ..]) => Err(LoadError::Version(*other)),
             _ => Err(LoadError::Damaged),
         }
-    }
-
-    #[cfg(feature = "compile")]
-    pub(crate) fn encode(&self, reads_stack: bool) -> Vec<u8> {
-        [MAGIC, &[VERSION, reads_stack.into()], &encode(self)].concat()
     }
 }
 
@@ -83,42 +123,6 @@ pub(crate) struct Rule<Outcome> {
     /// Conditions that the index cannot answer.
     pub checks: Vec<(Fact, Check)>,
     pub outcome: Outcome,
-}
-
-/// Something that a rule can ask about. The cheapest to work out come first.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Fact {
-    Stage,
-    StatedClass,
-    Class,
-    Attempts,
-    Age,
-    FailingFor,
-    Redrives,
-    Rule,
-    ParkReason,
-    ConsumerVersion,
-    PolicyVersion,
-    Group,
-    Queue,
-    ErrorType,
-    Attribute(String),
-    Status,
-    Code,
-    ErrorText,
-    Phrase,
-    Body,
-    Field(String),
-    Causes,
-    Stack,
-    Evidence,
-}
-
-impl Fact {
-    /// Names from programs match in any case; the producer's data matches exactly.
-    pub(crate) fn ignores_case(&self) -> bool {
-        matches!(self, Self::ErrorType | Self::Code | Self::ErrorText | Self::Phrase | Self::ParkReason)
-    }
 }
 
 /// What a `[[rule]]` decides.

@@ -27,6 +27,7 @@ mod compile;
 mod evidence;
 mod facts;
 mod format;
+mod header;
 mod index;
 mod rule_set;
 mod rules;
@@ -35,5 +36,5 @@ mod signals;
 
 #[cfg(feature = "compile")]
 pub use compile::{CompileError, FileError, MAX_FILE_BYTES, STOCK_RULES, compile, compile_file, compile_named};
-pub use format::LoadError;
+pub use format::{Header, LoadError, OwnDefaults, STOCK_PREFIX};
 pub use rules::Rules;

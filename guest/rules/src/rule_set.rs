@@ -8,8 +8,8 @@ use std::cell::OnceCell;
 
 use serde::de::DeserializeOwned;
 
-use crate::facts::Facts;
-use crate::format::{Fact, Rule, Table};
+use crate::facts::{Fact, Facts};
+use crate::format::{Rule, Table};
 use crate::index::{Key, PHRASE_GOES_ON};
 
 pub(crate) struct RuleSet<'a, Outcome> {

@@ -4,7 +4,7 @@ use backstop_policy::{Action, DeadLetter, Failure, History, Info, Message, Redri
 
 use crate::LoadError;
 use crate::facts::{Facts, Past};
-use crate::format::{Compiled, Disposal, Step, Treatment};
+use crate::format::{Compiled, Disposal, STOCK_PREFIX, Step, Treatment};
 use crate::rule_set::RuleSet;
 
 /// Compiled rules, ready to answer.
@@ -25,7 +25,7 @@ impl<'a> Rules<'a> {
     /// The policy's name and version, and the names of the user's rules ahead of the stock ones.
     pub fn describe(&self) -> Info {
         let classifying = self.classify.rules().map(|rule| rule.name.as_str());
-        let (stock, own): (Vec<_>, Vec<_>) = classifying.partition(|name| name.starts_with("stock/"));
+        let (stock, own): (Vec<_>, Vec<_>) = classifying.partition(|name| name.starts_with(STOCK_PREFIX));
         let redriving = self.redrive.rules().map(|rule| rule.name.as_str());
         Info::new(self.name, self.version, own.into_iter().chain(redriving).chain(stock))
     }

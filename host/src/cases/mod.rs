@@ -26,7 +26,6 @@ use scenario::Entry;
 
 /// Room for 100,000 cases.
 const MAX_FILE_BYTES: usize = 32 << 20;
-const STOCK_RULE_PREFIX: &str = "stock/";
 
 /// Why a file of cases cannot be run.
 #[derive(Debug, thiserror::Error)]
@@ -109,7 +108,7 @@ impl Cases {
             }
         });
         let cases = cases.collect();
-        let own_rules = policy.info().rules.iter().filter(|rule| !rule.starts_with(STOCK_RULE_PREFIX));
+        let own_rules = policy.info().rules.iter().filter(|rule| !rule.starts_with(backstop_rules::STOCK_PREFIX));
         let unreached = own_rules.filter(|rule| !reached.contains(*rule)).cloned().collect();
         CaseResults { policy: policy.version().to_string(), cases, unreached }
     }

@@ -6,6 +6,7 @@ use backstop_engine::{
     Action, AttributeValue, Class, Context, Failure, History, Message, RedriveAction, RedriveVerdict, Stage, Timestamp,
     Verdict,
 };
+use backstop_rules::{Header, STOCK_PREFIX};
 
 use super::limits::{MAX_NAME_BYTES, MAX_REASON_BYTES};
 use crate::{Fault, Info};
@@ -70,11 +71,6 @@ pub(super) fn message<'a>(
     wit::Message { id: message.id(), source, body: message.content().body.as_bytes(), attributes, group }
 }
 
-/// Compiled rules say in their header whether they look at the stack. Any other policy may.
-pub(super) fn reads_stack(settings: &[u8]) -> bool {
-    !matches!(settings.strip_prefix(b"backstop-rules\0"), Some([1, ..] | [2, 0, ..]))
-}
-
 /// The failure's stack, as the entry of `extras` that holds it.
 pub(super) fn stack(failure: &Failure) -> Option<(&str, &str)> {
     (!failure.stack.is_empty()).then_some(("stack", &failure.stack))
@@ -134,7 +130,14 @@ fn class(class: Class) -> wit::Class {
     }
 }
 
-pub(super) fn verdict(verdict: wit::Verdict) -> Result<Verdict, Fault> {
+/// `rules` is None for a code policy, whose verdicts are its author's whatever it calls them.
+pub(super) fn verdict(verdict: wit::Verdict, rules: Option<Header>) -> Result<Verdict, Fault> {
+    let has_stock_limits = rules.is_some_and(|rules| match verdict.class {
+        wit::Class::Transient => !rules.own_defaults.transient,
+        wit::Class::Throttled => !rules.own_defaults.throttled,
+        wit::Class::Unknown => !rules.own_defaults.unknown,
+        wit::Class::Permanent => true,
+    });
     Ok(Verdict {
         class: match verdict.class {
             wit::Class::Transient => Class::Transient,
@@ -148,7 +151,7 @@ pub(super) fn verdict(verdict: wit::Verdict) -> Result<Verdict, Fault> {
             wit::Action::Park => Action::Park,
             wit::Action::Discard => Action::Discard,
         },
-        from_stock: verdict.rule.starts_with("stock/"),
+        from_stock: has_stock_limits && verdict.rule.starts_with(STOCK_PREFIX),
         rule: within("rule name", verdict.rule, MAX_NAME_BYTES)?,
         sign_of_outage: verdict.sign_of_outage,
         attempt_limit: verdict.attempt_limit,

@@ -3,6 +3,7 @@
 use backstop_driver::terminal::printable;
 use backstop_engine::text::shorten;
 use backstop_engine::{Case, Message, RedriveVerdict, State, Timestamp, Verdict};
+use backstop_rules::Header;
 use wasmtime::component::{ComponentExportIndex, ComponentNamedList, Lift, Lower, TypedFunc};
 use wasmtime::{Store, Trap};
 
@@ -20,13 +21,19 @@ pub(crate) struct Instance {
     describe: TypedFunc<(), (wit::Info,)>,
     classify: Option<Classify>,
     redrive_filter: Option<RedriveFilter>,
-    reads_stack: bool,
+    /// None for a code policy.
+    rules: Option<Header>,
     fuel_used: u64,
 }
 
 impl Instance {
     /// Starts `code` and hands it its settings, all on the fuel of one call.
-    pub(crate) fn new(code: &Code, settings: &[u8], interrupt: &Interrupt) -> Result<Self, Fault> {
+    pub(crate) fn new(
+        code: &Code,
+        settings: &[u8],
+        rules: Option<Header>,
+        interrupt: &Interrupt,
+    ) -> Result<Self, Fault> {
         let mut store = Store::new(code.linked.engine(), Memory::default());
         store.limiter(|memory| memory);
         interrupt.watch(&mut store);
@@ -48,7 +55,7 @@ impl Instance {
             redrive_filter: (code.redrive_filter.map(|index| typed(&mut store, instance, "redrive-filter", &index)))
                 .transpose()?,
             store,
-            reads_stack: contract::reads_stack(settings),
+            rules,
             fuel_used: 0,
         })
     }
@@ -69,7 +76,7 @@ impl Instance {
     pub(crate) fn classify(&mut self, case: &Case, fuel: u64) -> Result<Option<Verdict>, Fault> {
         let classify = self.classify.ok_or(Fault::NotExported("classify"))?;
         let (causes, attributes) = (contract::causes(&case.failure), contract::attributes(&case.message));
-        let stack = contract::stack(&case.failure).filter(|_| self.reads_stack);
+        let stack = contract::stack(&case.failure).filter(|_| self.reads_stack());
         let facts = contract::facts(&case.message);
         let extras = contract::extras(stack, &facts);
         let arguments = (
@@ -77,7 +84,7 @@ impl Instance {
             contract::message(&case.message, &case.message.queue, &attributes),
             contract::history(&case.history, (!extras.is_empty()).then_some(&extras)),
         );
-        self.call(classify, arguments, fuel)?.map(contract::verdict).transpose()
+        self.call(classify, arguments, fuel)?.map(|verdict| contract::verdict(verdict, self.rules)).transpose()
     }
 
     pub(crate) fn redrive_filter(
@@ -91,7 +98,7 @@ impl Instance {
         let parked = message.context.as_deref().filter(|context| context.state == State::Dead);
         let causes = parked.and_then(|context| context.error.as_ref()).map(contract::causes).unwrap_or_default();
         let attributes = contract::attributes(message);
-        let stack = parked.and_then(|context| contract::stack(context.error.as_ref()?)).filter(|_| self.reads_stack);
+        let stack = parked.and_then(|context| contract::stack(context.error.as_ref()?)).filter(|_| self.reads_stack());
         let facts = contract::facts(message);
         let extras = contract::extras(stack, &facts);
         let letter = wit::DeadLetter {
@@ -102,6 +109,11 @@ impl Instance {
             extras: (!extras.is_empty()).then_some(&extras),
         };
         contract::redrive_verdict(self.call(redrive_filter, (letter,), MAX_FUEL)?)
+    }
+
+    /// Rules that do not look at the stack are spared the copy.
+    fn reads_stack(&self) -> bool {
+        self.rules.is_none_or(|rules| rules.reads_stack)
     }
 
     fn call<P, R>(&mut self, function: TypedFunc<P, (R,)>, arguments: P, fuel: u64) -> Result<R, Fault>

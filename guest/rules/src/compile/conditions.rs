@@ -10,8 +10,7 @@ use regex_lite::Regex;
 use super::entry::{self, Entry, Result};
 use crate::check::{Check, LazyRegex};
 use crate::evidence::Evidence;
-use crate::facts::{CLASSES, STAGES};
-use crate::format::Fact;
+use crate::facts::{CLASSES, Fact, STAGES};
 use crate::signals::words::split_name;
 
 /// Conditions of both kinds of rule.
@@ -46,7 +45,7 @@ pub(super) const SHARED_KEYS: &[&str] = &[
 pub(super) const RULE_KEYS: &[&str] = &["failing-for"];
 pub(super) const REDRIVE_KEYS: &[&str] = &["class", "rule", "park-reason", "consumer-version", "policy-version"];
 
-const EVIDENCE: [(&str, Evidence); 8] = [
+const EVIDENCE: [(&str, Evidence); 10] = [
     ("not-json", Evidence::NotJson),
     ("not-xml", Evidence::NotXml),
     ("not-utf8", Evidence::NotUtf8),
@@ -55,6 +54,8 @@ const EVIDENCE: [(&str, Evidence); 8] = [
     ("bad-field", Evidence::BadField),
     ("bad-value", Evidence::BadValue),
     ("missing-field", Evidence::MissingField),
+    ("refuted", Evidence::Refuted),
+    ("other-reason", Evidence::OtherReason),
 ];
 
 /// A table's name is repeated in the path of each of its keys.

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::conditions::Condition;
-use crate::format::{self, Column, Fact, Rule, Table};
+use crate::facts::Fact;
+use crate::format::{self, Column, Rule, Table};
 use crate::index::{Key, PHRASE_GOES_ON};
 
 /// A rule as read from a file.

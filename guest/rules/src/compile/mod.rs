@@ -12,7 +12,8 @@ mod suggest;
 
 use std::path::{Path, PathBuf};
 
-use crate::format::{Compiled, Disposal, Fact, Treatment};
+use crate::facts::Fact;
+use crate::format::{Compiled, Disposal, Header, OwnDefaults, Treatment};
 pub use entry::MAX_FILE_BYTES;
 use entry::{Entry, Problem, parse};
 pub use error::{CompileError, FileError};
@@ -79,6 +80,12 @@ fn compile_sources<'a>(sources: &'a [Source], default_name: &str) -> Result<Vec<
     let (name, version) = (label("name")?, label("version")?);
     let reads_stack =
         rules.iter().any(|rule| rule.asks(&Fact::Stack)) || redrives.iter().any(|rule| rule.asks(&Fact::Stack));
+    let sets_defaults = |class| files.iter().any(|(_, file)| schedule::sets_defaults(file, class));
+    let own_defaults = OwnDefaults {
+        transient: sets_defaults("transient"),
+        throttled: sets_defaults("throttled"),
+        unknown: sets_defaults("unknown"),
+    };
     let (rules, redrives) = (Linked::new(rules), Linked::new(redrives));
     let compiled = Compiled {
         name: name.as_deref().unwrap_or(&default_name[..default_name.floor_char_boundary(MAX_NAME_BYTES)]),
@@ -86,7 +93,7 @@ fn compile_sources<'a>(sources: &'a [Source], default_name: &str) -> Result<Vec<
         classify: rules.table(),
         redrive: redrives.table(),
     };
-    Ok(compiled.encode(reads_stack))
+    Ok(compiled.encode(Header { reads_stack, own_defaults }))
 }
 
 /// The user's rules, from the files read so far.

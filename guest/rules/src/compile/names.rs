@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::entry::{Entry, Result, line_at};
 use super::files::Source;
+use crate::format::STOCK_PREFIX;
 
 pub(super) const MAX_NAME_BYTES: usize = 128;
-const STOCK_PREFIX: &str = "stock/";
 
 /// The rule names taken so far, each with its file and its place there.
 #[derive(Default)]

@@ -40,6 +40,12 @@ impl Defaults {
     }
 }
 
+/// Whether a file's `[defaults.CLASS]` says anything.
+pub(super) fn sets_defaults(file: &Entry<'_>, class: &str) -> bool {
+    let table = file.get("defaults").and_then(|defaults| defaults.get(class));
+    table.is_some_and(|table| table.members().next().is_some())
+}
+
 /// The schedule that a table states, with what it leaves out taken from `base`.
 pub(super) fn read(table: &Entry<'_>, base: &Retry) -> Result<Retry> {
     // An inherited bound must not cut short a schedule that the user wrote out.

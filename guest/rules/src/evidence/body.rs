@@ -1,6 +1,7 @@
 //! Searches a body for what an error complains of.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 
 use backstop_policy::Message;
 use serde_json::{Map, Value};
@@ -9,6 +10,34 @@ use super::complaint::{Complaint, Kind, Seen};
 
 /// A parsed tree can take a hundred times the memory of its text. A larger body gives no evidence of its fields.
 const MAX_BYTES: usize = 256 << 10;
+
+/// Words that errors and bodies share by chance.
+const COMMON_WORDS: &[&str] = &[
+    "action",
+    "body",
+    "code",
+    "data",
+    "detail",
+    "details",
+    "error",
+    "event",
+    "input",
+    "item",
+    "key",
+    "message",
+    "name",
+    "operation",
+    "param",
+    "request",
+    "requestid",
+    "service",
+    "source",
+    "status",
+    "type",
+    "url",
+    "value",
+    "version",
+];
 
 /// How the body answers a complaint.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,11 +73,39 @@ impl<'a> Body<'a> {
         if complaints.is_empty() || self.message.body.len() > MAX_BYTES {
             return vec![Finding::Contradicted; complaints.len()];
         }
-        let Parsed { payload, documents } = self.parsed.get_or_init(|| parse(self.message));
-        let mut fields = Vec::new();
-        documents.iter().for_each(|document| collect("", document, &mut fields));
-        complaints.iter().map(|complaint| find(complaint, &fields, payload)).collect()
+        let parsed = self.parsed.get_or_init(|| parse(self.message));
+        let fields = parsed.fields();
+        complaints.iter().map(|complaint| find(complaint, &fields, &parsed.payload)).collect()
     }
+
+    /// Whether the texts name one of its fields, or repeat one of its values.
+    pub(super) fn is_mentioned_in<'t>(&self, texts: impl Iterator<Item = &'t str>) -> bool {
+        if self.message.body.len() > MAX_BYTES {
+            return false;
+        }
+        let words: BTreeSet<_> = texts.flat_map(words).map(folded).filter(|word| is_telling(word)).collect();
+        let fields = self.parsed.get_or_init(|| parse(self.message)).fields();
+        let mut names_and_values = fields.iter().flat_map(|(name, value)| [Some(*name), value.as_str()]).flatten();
+        names_and_values.any(|text| words.contains(&folded(text)))
+    }
+}
+
+impl Parsed {
+    fn fields(&self) -> Vec<Field<'_>> {
+        let mut fields = Vec::new();
+        self.documents.iter().for_each(|document| collect("", document, &mut fields));
+        fields
+    }
+}
+
+/// The runs between spaces and quotes, such as `pat@example.com`, and the names within each.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    let runs = text.split(|c: char| c.is_whitespace() || "'\"`()[]{},;=".contains(c));
+    runs.flat_map(|run| run.split(['.', ':', '/']).chain([run.trim_end_matches(['.', ':'])]))
+}
+
+fn is_telling(word: &str) -> bool {
+    word.len() >= 3 && !COMMON_WORDS.contains(&word)
 }
 
 fn parse(message: &Message) -> Parsed {
@@ -78,8 +135,14 @@ fn find(complaint: &Complaint, fields: &[Field<'_>], payload: &str) -> Finding {
         Seen::Unstated => wanted != Some("") && values.next().is_some(),
         Seen::Kind(kind) => values.any(|value| Kind::of(value) == *kind),
         Seen::AnythingBut(kind) => values.any(|value| Kind::of(value) != *kind),
+        // A program may have renamed the field before it checked the value.
+        Seen::Value(printed) if is_telling(printed) && values_named(fields, wanted).next().is_none() => {
+            values_named(fields, None).any(|value| value.as_str() == Some(printed))
+        }
         Seen::Value(printed) => values.any(|value| prints_as(value, printed)),
         Seen::TextStarting(start) => values.filter_map(Value::as_str).any(|text| text.starts_with(start)),
+        Seen::LongerThan(most) => values.filter_map(Value::as_str).any(|text| text.chars().count() > *most),
+        Seen::Blank => values.any(is_blank),
         Seen::Nothing { parent } if parent.is_empty() && values_named(fields, wanted).next().is_none() => {
             return Finding::Absent;
         }
@@ -99,10 +162,15 @@ fn values_named<'v>(fields: &[Field<'v>], wanted: Option<&str>) -> impl Iterator
 
 /// A program's `OrderId` is the body's `order_id`.
 fn is_same_name(one: &str, other: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = u8> {
-        name.bytes().filter(|byte| !b"_-".contains(byte)).map(|byte| byte.to_ascii_lowercase())
-    }
     letters(one).eq(letters(other))
+}
+
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|byte| !b"_-".contains(byte)).map(|byte| byte.to_ascii_lowercase())
+}
+
+fn folded(name: &str) -> String {
+    String::from_utf8(letters(name).collect()).unwrap_or_default()
 }
 
 fn is_blank(value: &Value) -> bool {
@@ -111,9 +179,12 @@ fn is_blank(value: &Value) -> bool {
         || value.as_array().is_some_and(Vec::is_empty)
 }
 
+/// A string may be a list with commas, of which the error quotes one item.
 fn prints_as(value: &Value, printed: &str) -> bool {
     match value {
-        Value::String(text) => text == printed,
+        Value::String(text) => {
+            text == printed || is_telling(printed) && text.split(',').any(|item| item.trim() == printed)
+        }
         Value::Number(number) => number.as_f64() == printed.parse().ok(),
         Value::Bool(flag) => printed.eq_ignore_ascii_case(if *flag { "true" } else { "false" }),
         _ => false,

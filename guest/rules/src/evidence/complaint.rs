@@ -18,6 +18,10 @@ pub(super) enum Seen {
     Value(String),
     /// A string that was cut short.
     TextStarting(String),
+    /// A string of more characters than this.
+    LongerThan(usize),
+    /// Null, or an empty string or list.
+    Blank,
     /// No such field, in the object of this name. The name is empty at the top, or if not said.
     Nothing {
         parent: String,

@@ -5,7 +5,9 @@
 mod body;
 mod complaint;
 mod prose;
+mod refusals;
 mod schemas;
+mod text;
 
 use std::cell::OnceCell;
 
@@ -38,6 +40,10 @@ pub(crate) enum Evidence {
     BadValue,
     /// The error asks for a field that the body lacks.
     MissingField,
+    /// The error says which value was refused, or which field was missing, and the body shows otherwise.
+    Refuted,
+    /// The error gives a reason, in which no field or value of the body appears.
+    OtherReason,
 }
 
 /// The evidence for one failure. The body is parsed at most once, and only if the error has a complaint.
@@ -53,8 +59,9 @@ impl<'a> Inquiry<'a> {
     }
 
     pub(crate) fn shows(&self, evidence: Evidence, failure: Option<&Failure>) -> bool {
+        let texts = || failure.into_iter().flat_map(Failure::texts);
         let findings = |read: fn(&str) -> Vec<Complaint>| {
-            let complaints = failure.into_iter().flat_map(Failure::texts).flat_map(read).take(MAX_COMPLAINTS);
+            let complaints = texts().flat_map(read).take(MAX_COMPLAINTS);
             self.body.findings(&complaints.collect::<Vec<_>>())
         };
         let schema_findings = || self.schema_findings.get_or_init(|| findings(schemas::complaints));
@@ -67,6 +74,17 @@ impl<'a> Inquiry<'a> {
             Evidence::BadField => findings(prose::fields).contains(&Finding::Confirmed),
             Evidence::BadValue => findings(prose::values).contains(&Finding::Confirmed),
             Evidence::MissingField => findings(prose::fields).contains(&Finding::Absent),
+            // A case that is written without a body has `{}`, and is judged by its error alone.
+            Evidence::Refuted | Evidence::OtherReason if self.message.body == b"{}" => false,
+            Evidence::Refuted => {
+                let findings = findings(claims);
+                !findings.is_empty() && findings.iter().all(|finding| *finding == Finding::Contradicted)
+            }
+            Evidence::OtherReason => {
+                texts().any(prose::gives_reason)
+                    && !self.body.is_mentioned_in(texts())
+                    && findings(prose::fields).iter().all(|finding| *finding == Finding::Contradicted)
+            }
         }
     }
 
@@ -80,6 +98,15 @@ impl<'a> Inquiry<'a> {
         let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
         roxmltree::Document::parse_with_options(self.message.layers().payload(), options).is_ok()
     }
+}
+
+/// The complaints that say enough for a body to prove them wrong.
+fn claims(text: &str) -> Vec<Complaint> {
+    let mut claims = refusals::claims(text);
+    if claims.is_empty() {
+        claims.extend(prose::absences(text));
+    }
+    claims
 }
 
 /// A reply can share a field with the body by chance, so one complaint that does not fit outweighs the rest.

@@ -19,7 +19,6 @@ const FAULTS_AFTER: &[&str] = &[
     "is out",
     "is negative",
     "is malformed",
-    "is empty",
     "exceeds",
     "failed on",
 ];
@@ -39,7 +38,50 @@ const FAULTS_BEFORE: &[&str] = &[
 /// What comes before a field that is wrong, or before one that is missing.
 const LABELS: &[&str] = &["parameter", "argument", "column", "path", "field"];
 /// What follows the name of a field that is not there.
-const ABSENCES_AFTER: &[&str] = &["is required", "is missing", "is a required", "is mandatory"];
+const ABSENCES_AFTER: &[&str] = &["is required", "is missing", "is a required", "is mandatory", "is a mandatory"];
+/// What follows the name of a field that has no value. Programs say the same of their own arguments.
+const BLANKS_AFTER: &[&str] = &[
+    "must not be null",
+    "must not be empty",
+    "must not be blank",
+    "cannot be null",
+    "cannot be empty",
+    "cannot be blank",
+    "can't be blank",
+    "should not be empty",
+    "is empty",
+];
+/// What may follow "invalid" and a field. After another word, as in "invalid key length", the field is not the subject.
+const AFTER_SUBJECTS: &[&str] = &["provided", "specified", "supplied", "given", "format", "value", "in", "for"];
+/// Words by which a text explains, where a bare code or status does not.
+const EXPLANATIONS: &[&str] = &[
+    "is",
+    "isn't",
+    "are",
+    "was",
+    "were",
+    "must",
+    "should",
+    "cannot",
+    "can't",
+    "can",
+    "has",
+    "have",
+    "match",
+    "exist",
+    "support",
+    "missed",
+    "missing",
+    "invalid",
+    "unknown",
+    "unsupported",
+    "unrecognized",
+    "required",
+    "requires",
+    "satisfy",
+    "expected",
+    "only",
+];
 /// Words that may stand between "missing" and the name.
 const FILLERS: &[&str] = &["required", "mandatory", "field", "fields", "property", "attribute", "key", "the"];
 /// How the names of settings end. A handler that lacks one was not given it by its operator.
@@ -79,7 +121,9 @@ pub(super) fn fields(text: &str) -> Vec<Complaint> {
     for (at, word) in words.iter().enumerate() {
         let later = &words[at + 1..];
         if starts_with_any(later, ABSENCES_AFTER) {
-            complaints.extend(missing(word));
+            complaints.extend(subject(&words[..=at]).and_then(missing));
+        } else if starts_with_any(later, BLANKS_AFTER) {
+            complaints.extend(is_name(word).then(|| Complaint::at(word, Seen::Blank)));
         } else if starts_with_any(later, FAULTS_AFTER) {
             complaints.extend(is_name(word).then(|| Complaint::at(word, Seen::Unstated)));
         } else if is_any(word, &["missing", "required"]) {
@@ -87,17 +131,53 @@ pub(super) fn fields(text: &str) -> Vec<Complaint> {
             // "missing field total" and "missing orderId" name a field; "missing port in address" may not.
             let name = later.get(fillers).filter(|name| fillers > 0 || is_set_apart(name) || later.len() == 1);
             complaints.extend(name.and_then(|name| missing(name)));
-        } else if is_any(word, FAULTS_BEFORE) || is_any(word, LABELS) && !tells_of_absence {
+        } else if is_any(word, FAULTS_BEFORE) {
             complaints.extend(named_fault(later));
+        } else if is_any(word, LABELS) && !tells_of_absence {
+            complaints
+                .extend(later.first().filter(|name| is_name(name)).map(|name| Complaint::at(name, Seen::Unstated)));
         }
     }
     complaints
 }
 
+/// The fields that the text calls missing or empty, settings among them.
+pub(super) fn absences(text: &str) -> Vec<Complaint> {
+    let words: Vec<_> = text.split_whitespace().collect();
+    let tells_of_absence =
+        |at: &usize| [ABSENCES_AFTER, BLANKS_AFTER].iter().any(|phrases| starts_with_any(&words[at + 1..], phrases));
+    let names = (0..words.len()).filter(tells_of_absence).filter_map(|at| subject(&words[..=at]));
+    let claim = |name| match missing(name) {
+        // Only a body that has a setting such as `API_URL`, and leaves it empty, can be at fault for it.
+        None if is_set_apart(name) => Complaint::at(name, Seen::Blank),
+        _ => Complaint::at(name, Seen::Nothing { parent: String::new() }),
+    };
+    names.map(claim).collect()
+}
+
+/// Whether the text says why, beyond naming a code or a status.
+pub(super) fn gives_reason(text: &str) -> bool {
+    text.split_whitespace().any(|word| is_any(bare(word), EXPLANATIONS))
+}
+
+/// The name that these words end with, if it stands alone: "total" or "the total field", but not "a valid licence".
+fn subject<'t>(words: &[&'t str]) -> Option<&'t str> {
+    let mut backwards = words.iter().rev().copied();
+    let name = backwards.by_ref().find(|word| !is_any(word, &["field", "property", "attribute"]))?;
+    let starts_clause =
+        backwards.find(|word| !is_any(word, FILLERS)).is_none_or(|word| word.ends_with([':', ',', '.', ';', '-']));
+    (starts_clause || is_set_apart(name)).then_some(name)
+}
+
 /// Reads what follows a word such as "invalid": a field, and perhaps its value.
 fn named_fault(words: &[&str]) -> Option<Complaint> {
     let seen = match words {
-        [name, value] if name.ends_with(':') => Seen::Value(bare(value).into()),
+        [name, value, ..] if name.ends_with(':') => Seen::Value(bare(value).into()),
+        [name, next, ..]
+            if name.ends_with(char::is_alphanumeric) && !is_set_apart(name) && !is_any(next, AFTER_SUBJECTS) =>
+        {
+            return None;
+        }
         _ => Seen::Unstated,
     };
     words.first().filter(|name| is_name(name)).map(|name| Complaint::at(name, seen))

@@ -5,6 +5,7 @@
 use serde_json::Value;
 
 use super::complaint::{Complaint, Kind, Seen};
+use super::text::{after, between};
 use crate::search::contains;
 
 type Reader = fn(&str) -> Option<Vec<Complaint>>;
@@ -17,12 +18,14 @@ const READERS: &[(&str, Reader)] = &[
     ("Failed validating ", jsonschema),
     ("': ['", marshmallow),
     ("cannot unmarshal ", go),
+    ("json: unknown field ", go),
     ("Cannot deserialize ", jackson),
     ("Cannot construct instance ", jackson),
     ("Unrecognized field \"", jackson),
     ("Missing required creator ", jackson),
     (" path $", gson),
     ("could not be converted to ", system_text_json),
+    ("could not be mapped to ", system_text_json),
     (". Path '", newtonsoft),
     (" at line ", serde),
     ("\", line: ", serde_unwrapped),
@@ -33,14 +36,6 @@ const READERS: &[(&str, Reader)] = &[
 pub(super) fn complaints(text: &str) -> Vec<Complaint> {
     let readers = READERS.iter().filter(|(mark, _)| contains(text, mark));
     readers.filter_map(|(_, read)| read(text)).next().or_else(|| joi(text)).unwrap_or_default()
-}
-
-fn after<'a>(text: &'a str, start: &str) -> Option<&'a str> {
-    Some(text.split_once(start)?.1)
-}
-
-fn between<'a>(text: &'a str, start: &str, end: &str) -> Option<&'a str> {
-    Some(after(text, start)?.split_once(end)?.0)
 }
 
 fn kind_after(text: &str, start: &str) -> Option<Seen> {
@@ -80,6 +75,7 @@ fn pydantic(text: &str) -> Option<Vec<Complaint>> {
 }
 
 fn python_value(printed: &str) -> Seen {
+    let printed = printed.strip_prefix('u').filter(|rest| rest.starts_with('\'')).unwrap_or(printed);
     let unquoted = printed.trim_matches(['\'', '"']);
     match (printed.as_bytes(), unquoted.split_once("...")) {
         (b"None", _) => Seen::Kind(Kind::Null),
@@ -169,6 +165,9 @@ fn mongoose(text: &str) -> Option<Vec<Complaint>> {
 
 /// `cannot unmarshal string into Go struct field Order.quantity of type int`.
 fn go(text: &str) -> Option<Vec<Complaint>> {
+    if let Some(field) = between(text, "json: unknown field \"", "\"") {
+        return Some(vec![Complaint::at(field, Seen::Unstated)]);
+    }
     let path = between(text, "Go struct field ", " of type").unwrap_or_default();
     Some(vec![Complaint::at(path, kind_after(text, "cannot unmarshal ")?)])
 }
@@ -193,6 +192,9 @@ fn gson(text: &str) -> Option<Vec<Complaint>> {
 
 /// `The JSON value could not be converted to System.Int32. Path: $.quantity | LineNumber: 0`.
 fn system_text_json(text: &str) -> Option<Vec<Complaint>> {
+    if let Some(field) = between(text, "The JSON property '", "' could not be mapped") {
+        return Some(vec![Complaint::at(field, Seen::Unstated)]);
+    }
     let wanted = match between(text, "converted to ", ". Path")? {
         "System.String" => Seen::AnythingBut(Kind::Text),
         "System.Boolean" => Seen::AnythingBut(Kind::Boolean),

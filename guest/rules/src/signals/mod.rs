@@ -53,7 +53,7 @@ impl<'a> Signals<'a> {
     /// The types, code and messages as plain words. An empty word stands where no phrase may cross.
     pub(crate) fn prose(&self) -> Vec<&str> {
         let mut prose = Vec::with_capacity(16 + 2 * self.own_words().len());
-        for name in self.failure.types().chain(self.failure.code.as_deref()) {
+        for name in self.failure.types().map(telling_part).chain(self.failure.code.as_deref()) {
             words::split_name(name, &mut prose);
             prose.push("");
         }
@@ -83,4 +83,11 @@ impl<'a> Signals<'a> {
     fn cause_words(&self) -> &[Word<'a>] {
         self.cause_words.get_or_init(|| words::of(self.failure.texts().skip(1)))
     }
+}
+
+/// A type's package says where it is kept, not what went wrong, unless its own name says nothing, as in `csv.Error`.
+fn telling_part(qualified: &str) -> &str {
+    let own_name = type_names(qualified).last().unwrap_or(qualified);
+    let says_nothing = ["Error", "Exception"].iter().any(|bare| own_name.eq_ignore_ascii_case(bare));
+    if says_nothing { qualified } else { own_name }
 }

@@ -83,6 +83,8 @@ const ABOUT_DATA: &[(&str, &str, &str)] = &[
     ("ValueError", "invalid literal for int() with base 10: 'two'", r#"{"quantity":"two"}"#),
     ("NumError", r#"strconv.Atoi: parsing "two": invalid syntax"#, r#"{"quantity":"two"}"#),
     ("ArgumentError", r#"invalid value for Integer(): "two""#, r#"{"quantity":"two"}"#),
+    ("NumError", r#"strconv.Atoi: parsing "two": invalid syntax"#, r#"{"quantities":"1, two"}"#),
+    ("ArgumentError", "invalid base64", r#"{"data":"a b"}"#),
     ("Error", "invalid status: lost", r#"{"status":"lost"}"#),
     ("Error", "address is required", r#"{"id":"o-1"}"#),
 ];
@@ -124,11 +126,74 @@ fn bugs_settings_races_and_odd_replies_are_retried() {
         ("HTTPError", "404 Client Error: Not Found for url: https://a/orders/o-1"),
         ("NoSuchKey", "The specified key does not exist."),
         ("KeyError", "'total'"),
+        ("Error", "a valid licence is required"),
+        ("Error", "invalid id length"),
+        ("FileExistsError", "/tmp/work already exists"),
+        ("panic", "called `Result::unwrap()` on an `Err` value: PoisonError { .. }"),
         ("ZodError", r#"[{"code":"invalid_type","received":"undefined","path":["tracking"],"message":"Required"}]"#),
     ] {
         let verdict = verdict(&stock, &Case::new(error_type, text).body(ORDER));
         assert_eq!(verdict.class, Class::Unknown, "{text}: {}", verdict.rule);
     }
+}
+
+/// An error that the second body causes, and that a bug or a setting causes with [`ORDER`].
+const REFUSALS: &[(&str, &str, &str)] = &[
+    ("DataError", r#"invalid input syntax for type uuid: "undefined""#, r#"{"id":"undefined"}"#),
+    ("DataError", "value too long for type character varying(12)", r#"{"id":"thirteen-long"}"#),
+    ("IntegrityError", r#"null value in column "address" violates not-null constraint"#, r#"{"id":"o-1"}"#),
+    ("IntegrityError", "NOT NULL constraint failed: orders.created_at", r#"{"createdAt":null}"#),
+    ("UniqueViolation", "duplicate key value\nDETAIL:  Key (shop, id)=(7, 41) already exists.", r#"{"id":41}"#),
+    ("ActiveRecord::RecordInvalid", "Validation failed: Address can't be blank", r#"{"address":""}"#),
+    ("ValidationError", "The address field is required.", r#"{"id":"o-1"}"#),
+    ("ValidationError", "API_URL is required", r#"{"api_url":""}"#),
+    ("IllegalArgumentException", "id must not be null", r#"{"id":null}"#),
+    ("ValidationException", "Value 'big' at 'instanceSize' failed to satisfy constraint", r#"{"size":"big"}"#),
+    ("HTTPError", "400 Bad Request: the parameter courier is not supported", r#"{"courier":"owl"}"#),
+    ("Error", "3 INVALID_ARGUMENT: the voucher has expired", r#"{"voucher":"v-1"}"#),
+    ("Error", "invalid status: 7, cannot go on", r#"{"status":7}"#),
+];
+
+#[test]
+fn a_refusal_is_parked_only_if_it_can_be_of_this_body() {
+    let stock = rules("");
+    for (error_type, text, bad_body) in REFUSALS {
+        let judge = |body: &str| verdict(&stock, &Case::new(error_type, text).body(body));
+        assert_eq!(judge(bad_body).class, Class::Permanent, "{text}: {}", judge(bad_body).rule);
+        assert_eq!(judge(ORDER).class, Class::Unknown, "{text}: {}", judge(ORDER).rule);
+    }
+}
+
+#[test]
+fn a_date_in_the_standard_form_is_not_at_fault() {
+    let judge = |date: &str| {
+        let case = Case::new("ValueError", &format!("Invalid isoformat string: '{date}'"));
+        verdict(&rules(""), &case.body(format!(r#"{{"due":"{date}"}}"#))).class
+    };
+    assert_eq!(judge("2026-03-16T14:23:11Z"), Class::Unknown);
+    assert_eq!(judge("2026-02-30"), Class::Permanent);
+}
+
+#[test]
+fn an_error_about_a_uuid_needs_an_id_that_is_none() {
+    let judge = |id: &str| {
+        let case = Case::new("ValueError", "badly formed hexadecimal UUID string");
+        verdict(&rules(""), &case.body(format!(r#"{{"id":"{id}"}}"#))).class
+    };
+    assert_eq!(judge("o-1"), Class::Permanent);
+    assert_eq!(judge("8d3f6c1e-52b7-4a0e-9d11-0c6f4b7a2e90"), Class::Unknown);
+}
+
+#[test]
+fn a_package_says_nothing_of_its_errors() {
+    let stock = rules("");
+    for package in ["shop.validation", "shop.order.validation", "shop.unsubscribed", "shop.throttling", "shop.invalid"]
+    {
+        let text = "the carrier refused 'o-1'";
+        let qualified = Case::new(&format!("{package}.CarrierDown"), text).body(ORDER);
+        assert_eq!(verdict(&stock, &qualified).rule, "stock/unknown", "{package}");
+    }
+    assert_eq!(verdict(&stock, &Case::new("Timeout::Error", "")).class, Class::Transient);
 }
 
 #[test]
@@ -202,7 +267,7 @@ fn no_mangled_error_or_body_makes_the_rules_panic() {
         let [from, to] = [(); 2].map(|()| text.floor_char_boundary(random.usize(..=text.len())));
         [&text[..from], ["", "é", "'", "\"", "\n", "0"][random.usize(..6)], &text[to..]].concat()
     };
-    for (error_type, text, body) in ABOUT_DATA.iter().cycle().take(4000) {
+    for (error_type, text, body) in ABOUT_DATA.iter().chain(REFUSALS).cycle().take(4000) {
         assert!(verdict(&stock, &Case::new(error_type, &mangle(text)).body(mangle(body))).rule.starts_with("stock/"));
     }
 }
