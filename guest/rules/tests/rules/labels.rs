@@ -65,7 +65,7 @@ enum Label {
 #[derive(Default)]
 pub(crate) struct Parked {
     pub count: usize,
-    of: usize,
+    pub of: usize,
 }
 
 #[derive(Default)]

@@ -1,7 +1,7 @@
 use backstop_policy::testing::Case;
 use backstop_policy::{Action, Class, Stage, hours};
 
-use crate::labels::Score;
+use crate::labels::{Parked, Score};
 use crate::{error, rules, verdict, waits};
 
 #[test]
@@ -12,11 +12,21 @@ fn usual_errors_meet_the_bar() {
     }
 }
 
-/// Three of the four are bugs that refuse a value of the body, and one is a race that a quick retry mends.
 #[test]
-fn errors_from_public_threads_are_judged_no_worse_than_the_docs_say() {
+fn the_docs_give_the_score_of_these_rules_on_errors_that_they_were_not_tuned_on() {
+    let Score { would_pass, permanent, .. } = Score::of(include_str!("../errors/unseen.json")).unwrap();
+    let docs = include_str!("../../../../docs/rules.md");
+    let row = docs.lines().find(|line| line.starts_with("| Today's |")).unwrap();
+    for Parked { count, of } in [would_pass, permanent] {
+        assert!(row.contains(&format!("| {count} of {of} (")), "{count} of {of} are parked, and the docs say {row}");
+    }
+}
+
+/// Two of the three are bugs that refuse a value of the body, and one is a race that a quick retry mends.
+#[test]
+fn errors_that_the_rules_were_tuned_on_are_judged_no_worse() {
     let score = Score::of(include_str!("../errors/public.json")).unwrap();
-    assert!(score.would_pass.count <= 4 && score.permanent.count >= 90, "{score}");
+    assert!(score.would_pass.count <= 3 && score.permanent.count >= 95, "{score}");
 }
 
 /// Many permanent errors in these sets say nothing that a body could bear out, so the rules retry them.
