@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
-use backstop_engine::{Attribute, Content, Outgoing, QueueInfo, field_of};
+use backstop_engine::{Attribute, Body, Content, Outgoing, field_of};
+use backstop_queue::Queue;
 use sha2::{Digest, Sha256};
 
 /// What each message gets besides its body.
@@ -18,8 +19,14 @@ pub(crate) struct Shape {
     /// Take each message's group from this field of its body, such as customer.id
     #[arg(long, value_name = "FIELD")]
     group_by: Option<String>,
-    /// Give every message this attribute; may be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    /// Give every message this key, on a broker whose messages have one
+    #[arg(long, conflicts_with = "key_by")]
+    key: Option<String>,
+    /// Take each message's key from this field of its body
+    #[arg(long, value_name = "FIELD")]
+    key_by: Option<String>,
+    /// Give every message this attribute, or header; may be repeated
+    #[arg(long, visible_alias = "header", value_name = "NAME=VALUE", value_parser = name_and_value)]
     attribute: Vec<(String, String)>,
 }
 
@@ -29,24 +36,26 @@ pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static st
 
 impl Shape {
     /// A message that `queue` will accept.
-    pub(crate) fn message(&self, body: String, queue: &QueueInfo) -> Result<Outgoing> {
-        let group = match &self.group_by {
-            Some(field) => Some(
-                field_of(&body, field)
-                    .with_context(|| format!("the body is not JSON with a text or a number at {field}"))?,
-            ),
-            None => self.group.clone(),
-        };
-        if queue.fifo && group.is_none() {
+    pub(crate) fn message(&self, body: Body, queue: &Queue) -> Result<Outgoing> {
+        let group = given_or_taken(&self.group, &self.group_by, &body)?;
+        let key = given_or_taken(&self.key, &self.key_by, &body)?.map(Body::from);
+        if queue.info.fifo && queue.broker.needs_groups() && group.is_none() {
             bail!("a FIFO queue needs a group for each message; give --group or --group-by");
         }
         let attributes = self.attribute.iter().map(|(name, value)| (name.clone(), Attribute::text(value))).collect();
-        let content = Content { attributes, group, trace: None, ..Content::new(body) };
-        queue.limits.check(&content).map_err(|fault| anyhow!("the queue would refuse the message: {fault}"))?;
+        let content = Content { body, attributes, group, key, ..Content::default() };
+        let limits = if content.is_plain() { queue.text_limits } else { queue.info.limits };
+        limits.check(&content).map_err(|fault| anyhow!("the queue would refuse the message: {fault}"))?;
         // Two equal lines are two messages.
-        let deduplication_id = queue.fifo.then(|| format!("{:032x}", fastrand::u128(..)));
+        let deduplication_id = queue.info.fifo.then(|| format!("{:032x}", fastrand::u128(..)));
         Ok(Outgoing { deduplication_id, ..content.into() })
     }
+}
+
+fn given_or_taken(given: &Option<String>, field: &Option<String>, body: &Body) -> Result<Option<String>> {
+    let Some(field) = field else { return Ok(given.clone()) };
+    let taken = body.as_text().and_then(|json| field_of(json, field));
+    taken.map(Some).with_context(|| format!("the body is not JSON with a text or a number at {field}"))
 }
 
 /// A file that can be read more than once.
@@ -70,15 +79,30 @@ impl Input {
         Ok(Self { name, file })
     }
 
-    /// Checks every message. Returns how many there are, and a hash of their bodies, attributes and groups.
-    pub(crate) fn check(&self, shape: &Shape, queue: &QueueInfo) -> Result<(u64, String)> {
+    /// All its bytes, as one body.
+    pub(crate) fn whole(&self, queue: &Queue) -> Result<Body> {
+        let (size, most) = (self.file.metadata()?.len(), queue.info.limits.message_bytes);
+        if size > most as u64 {
+            bail!("{} has {size} bytes, and the limit for a message is {most}", self.name);
+        }
+        let mut bytes = Vec::new();
+        (&self.file).rewind()?;
+        (&self.file).read_to_end(&mut bytes).with_context(|| format!("cannot read {}", self.name))?;
+        Ok(bytes.into())
+    }
+
+    /// Checks every message. Returns how many there are, and a hash of their bodies, attributes, groups and keys.
+    pub(crate) fn check(&self, shape: &Shape, queue: &Queue) -> Result<(u64, String)> {
         let (mut count, mut hash) = (0, Sha256::new());
         for message in self.messages(shape, queue)? {
-            let Content { body, attributes, group, .. } = message?.1.content;
+            let Content { body, attributes, group, key, .. } = message?.1.content;
             hash.update(body.as_bytes());
             if !attributes.is_empty() || group.is_some() {
                 // No body holds a NUL.
                 hash.update(format!("\0{}", serde_json::to_string(&(attributes, group))?));
+            }
+            if let Some(key) = key {
+                hash.update(format!("\0{}", serde_json::to_string(&key)?));
             }
             hash.update("\n");
             count += 1;
@@ -90,7 +114,7 @@ impl Input {
     pub(crate) fn messages<'a>(
         &'a self,
         shape: &'a Shape,
-        queue: &'a QueueInfo,
+        queue: &'a Queue,
     ) -> Result<impl Iterator<Item = Result<(u64, Outgoing)>> + 'a> {
         (&self.file).rewind()?;
         let mut reader = BufReader::with_capacity(1 << 16, &self.file);
@@ -98,7 +122,7 @@ impl Input {
         let mut next = move || loop {
             number += 1;
             let place = || format!("{}, line {number}", self.name);
-            let Some(body) = read_line(&mut reader, queue.limits.message_bytes).with_context(place)? else {
+            let Some(body) = read_line(&mut reader, queue.text_limits.message_bytes).with_context(place)? else {
                 return Ok(None);
             };
             if body.trim().is_empty() {
@@ -110,7 +134,7 @@ impl Input {
                     self.name
                 );
             }
-            return Ok(Some((number, shape.message(body, queue).with_context(place)?)));
+            return Ok(Some((number, shape.message(body.into(), queue).with_context(place)?)));
         };
         Ok(std::iter::from_fn(move || next().transpose()))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use backstop_driver::{Bulk, Error};
-use backstop_engine::Outgoing;
+use backstop_engine::{Body, Outgoing};
 use backstop_queue::{Opener, Purpose, Queue};
 use serde::Serialize;
 
@@ -25,16 +25,23 @@ const CALL_LIMIT: Duration = Duration::from_mins(1);
 Examples:
   backstop send orders.db orders.jsonl
   backstop send orders --body '{\"id\": \"o-1\"}' --attribute tenant=acme
+  backstop send kafka://localhost:9092/orders order.avro --raw --key o-1 --header schema=7
   jq -c '.[]' orders.json | backstop send orders.fifo - --group-by customer")]
 pub(crate) struct Args {
     #[arg(help = QUEUE_HELP)]
     queue: String,
     /// A file with one message on each line, or - for standard input
-    #[arg(required_unless_present = "body", conflicts_with = "body")]
+    #[arg(required_unless_present_any = ["body", "null"], conflicts_with_all = ["body", "null"])]
     file: Option<PathBuf>,
     /// Send this one message
     #[arg(long)]
     body: Option<String>,
+    /// Send the whole of FILE as one message, byte for byte
+    #[arg(long, conflicts_with_all = ["body", "null"])]
+    raw: bool,
+    /// Send one message with a null body, such as a Kafka tombstone
+    #[arg(long, conflicts_with = "body")]
+    null: bool,
     #[command(flatten)]
     shape: Shape,
     #[command(flatten)]
@@ -55,9 +62,16 @@ impl fmt::Display for Sent {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let target = Opener::new(&globals.aws, Purpose::Send).creating(args.embedded.options()).open(&args.queue).await?;
-    let sent = match (args.body, args.file) {
-        (Some(body), _) => send_one(&target, args.shape.message(body, &target.info)?).await?,
-        (None, file) => send_file(&target, &file.unwrap_or_default(), &args.shape, false).await?.unwrap_or(0),
+    let file = args.file.unwrap_or_default();
+    let single = match args.body {
+        Some(text) => Some(text.into()),
+        None if args.null => Some(Body::NULL),
+        None if args.raw => Some(Input::open(&file)?.whole(&target)?),
+        None => None,
+    };
+    let sent = match single {
+        Some(body) => send_one(&target, args.shape.message(body, &target)?).await?,
+        None => send_file(&target, &file, &args.shape, false).await?.unwrap_or(0),
     };
     globals.output.print(&Sent { queue: target.name.clone(), sent })?;
     Ok(Status::Done)
@@ -74,11 +88,11 @@ async fn send_one(target: &Queue, message: Outgoing) -> Result<u64> {
 /// through this same input.
 pub(crate) async fn send_file(target: &Queue, path: &Path, shape: &Shape, resume: bool) -> Result<Option<u64>> {
     let input = Input::open(path)?;
-    let (total, hash) = input.check(shape, &target.info)?;
+    let (total, hash) = input.check(shape, target)?;
     if total == 0 {
         eprintln!("{} holds no messages.", path.display());
     }
-    let messages = input.messages(shape, &target.info)?;
+    let messages = input.messages(shape, target)?;
     let Some(loader) = target.broker.loader() else { return send_all(target, total, messages).await.map(Some) };
     let messages = progress(Some(total)).with_message("loading").wrap_iter(messages);
     let mut messages = messages.map(|next| match next {

@@ -56,7 +56,7 @@ impl Destination {
 
     /// Says why the queue would refuse `content`.
     pub(crate) fn check(&self, content: &Content) -> Result<(), String> {
-        if self.info.fifo && content.group.is_none() {
+        if self.info.fifo && self.service.broker.needs_groups() && content.group.is_none() {
             return Err("it has no group, which a FIFO queue needs".into());
         }
         self.info.limits.check(content)
@@ -71,7 +71,7 @@ impl Destination {
         let mut rounds: Vec<Vec<(usize, Outgoing)>> = Vec::new();
         let mut turns = HashMap::new();
         for (place, message) in messages.into_iter().enumerate() {
-            let turn = match in_turns {
+            let turn = match in_turns && message.content.group.is_some() {
                 true => *turns.entry(message.content.group.clone()).and_modify(|turn| *turn += 1).or_insert(0),
                 false => 0,
             };

@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use backstop_engine::{Attributes, Body, Content, Context, Delivery, Failure, Message, Timestamp};
+use backstop_engine::{Attributes, Body, Content, Context, Delivery, Failure, Message, Reason, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::digest::{Digest, digest};
 use crate::lines::{LineReader, LineWriter};
 use crate::{Error, Letter, Result};
 
-/// Version 2 adds bytes, nulls, keys, properties and repeated attributes. A record that needs none is
-/// written as version 1, which earlier releases can read.
+/// Version 2 adds bytes, nulls, keys, properties, repeated attributes and log positions. A record that needs
+/// none is written as version 1, which earlier releases can read.
 const VERSION: u32 = 2;
 const PLAIN_VERSION: u32 = 1;
 /// How every line that Backstop writes begins.
@@ -45,6 +45,12 @@ pub struct Record {
 }
 
 impl Record {
+    /// The lowest version that holds all of it.
+    fn version_needed(content: &Content, context: Option<&Context>) -> u32 {
+        let is_new = |context: &Context| context.position.is_some() || context.reason == Some(Reason::Other);
+        if content.is_plain() && !context.is_some_and(is_new) { PLAIN_VERSION } else { VERSION }
+    }
+
     /// Differs if anything in it does.
     pub(crate) fn digest(&self) -> Digest {
         digest([serde_json::to_vec(self).unwrap_or_default().as_slice()])
@@ -53,10 +59,11 @@ impl Record {
 
 impl From<Letter> for Record {
     fn from(Letter(Message { delivery, queue, context }): Letter) -> Self {
-        let v = if delivery.content.is_plain() { PLAIN_VERSION } else { VERSION };
+        let v = Self::version_needed(&delivery.content, context.as_deref());
         let Content { body, attributes, group, trace, key, properties } = delivery.content;
         let Delivery { id: message_id, sent_at, moved_from, .. } = delivery;
-        let queue = queue.to_string();
+        // JSON cannot tell a null key from none, and neither does any broker.
+        let (queue, key) = (queue.to_string(), key.filter(|key| !key.is_null()));
         Self { v, key, properties, message_id, queue, sent_at, moved_from, group, trace, attributes, context, body }
     }
 }
@@ -164,7 +171,12 @@ impl ExportReader {
                 ));
             }
         }
-        let letter = Letter::from(serde_json::from_str::<Record>(json.get()).map_err(fault)?);
+        let record = serde_json::from_str::<Record>(json.get()).map_err(fault)?;
+        // A slip in `jq` gives null, which must not pass for a tombstone.
+        if record.v == PLAIN_VERSION && record.body.is_null() {
+            return Err(self.0.fault("its body is null; if that is meant, set its \"v\" to 2"));
+        }
+        let letter = Letter::from(record);
         if !(1..=Context::LONGEST_ID).contains(&letter.id().len()) {
             return Err(self.0.fault("its first id (context.id, or else message_id) must have 1 to 512 bytes"));
         }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backstop_engine::{Class, Failure, Reason, Timestamp};
+use backstop_engine::{AttributeValue, Class, Content, Failure, Reason, Timestamp};
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
@@ -135,12 +135,7 @@ impl Filter {
             && any(&self.sources, |wanted| wanted.fits(source) || wanted.fits(queue_name(source)))
             && self.since.is_none_or(|since| letter.arrived_at() >= instant(since))
             && self.until.is_none_or(|until| letter.arrived_at() < instant(until))
-            && each_name(&self.attributes, |name, wanted| {
-                content
-                    .attributes
-                    .get(name)
-                    .is_some_and(|found| wanted.fits(&String::from_utf8_lossy(found.as_bytes())))
-            })
+            && each_name(&self.attributes, |name, wanted| has_attribute(content, name, wanted))
             && any(&self.errors, |text| letter.error().is_some_and(|error| mentions(error, text)))
             && (self.causes.is_empty() || self.causes.contains(&JudgedCause::of(letter).id()))
             && (self.fields.is_empty() || self.fields_match(letter))
@@ -148,10 +143,18 @@ impl Filter {
 
     fn fields_match(&self, letter: &Letter) -> bool {
         let (id, source, attributes, group) = Default::default();
-        let message = backstop_policy::Message { body: letter.body().into(), id, source, attributes, group };
+        let message =
+            backstop_policy::Message { body: letter.content().body.as_bytes().into(), id, source, attributes, group };
         let layers = message.layers();
         each_name(&self.fields, |path, wanted| layers.fields(path).iter().any(|value| wanted.fits(value)))
     }
+}
+
+/// A name may repeat, and any of its values counts. A null is no value.
+fn has_attribute(content: &Content, name: &str, wanted: &Pattern) -> bool {
+    let values =
+        content.attributes.iter().filter(|(other, value)| *other == name && value.value != AttributeValue::Null);
+    values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes())).any(|value| wanted.fits(&value))
 }
 
 fn any<T>(wanted: &[T], passes: impl Fn(&T) -> bool) -> bool {

@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
-/// A message of 1 MiB, with every character escaped.
-const LONGEST_LINE: usize = 8 << 20;
+/// RabbitMQ's largest message by default, of 16 MiB, with every character escaped.
+const LONGEST_LINE: usize = 128 << 20;
 
 pub(crate) struct LineWriter {
     path: PathBuf,
@@ -69,8 +69,16 @@ impl LineWriter {
     }
 
     pub(crate) fn write(&mut self, value: &impl Serialize) -> Result<()> {
-        let written = serde_json::to_writer(&mut self.file, value).map_err(Into::into);
-        written.and_then(|()| self.file.write_all(b"\n")).map_err(Error::file(&self.path))
+        let mut line = serde_json::to_vec(value).map_err(Into::into).map_err(Error::file(&self.path))?;
+        line.push(b'\n');
+        // A message is deleted on the strength of its line, which must therefore be readable.
+        if line.len() > LONGEST_LINE {
+            return Err(Error::Refused(format!(
+                "a message is too large for {}: a line takes 128 MiB",
+                self.path.display()
+            )));
+        }
+        self.file.write_all(&line).map_err(Error::file(&self.path))
     }
 
     /// Makes what was written outlast the process.
@@ -116,7 +124,7 @@ impl LineReader {
             let read = (&mut self.file).take(LONGEST_LINE as u64 + 1).read_until(b'\n', &mut self.bytes);
             match read.map_err(Error::file(&self.path))? {
                 0 => return Ok(None),
-                length if length > LONGEST_LINE => return Err(self.fault("it is over the limit of 8 MiB")),
+                length if length > LONGEST_LINE => return Err(self.fault("it is over the limit of 128 MiB")),
                 _ => {}
             }
             let text = str::from_utf8(&self.bytes).ok().filter(|text| !text.contains('\0'));

@@ -25,7 +25,7 @@ impl Service {
         Self { broker, clock }
     }
 
-    /// What journals call a queue: its ARN, or `FILE#NAME`.
+    /// What journals call a queue.
     pub(crate) fn address(&self, queue: &QueueInfo) -> String {
         self.broker.address(&queue.id)
     }
@@ -87,7 +87,7 @@ impl DeadLetters {
         &self.info
     }
 
-    /// Its ARN, or `FILE#NAME` for an embedded queue.
+    /// A name for it that no other queue has, such as its ARN, or `FILE#NAME`.
     pub fn address(&self) -> String {
         self.service.address(&self.info)
     }
@@ -109,8 +109,12 @@ impl DeadLetters {
         self.service.clock.now()
     }
 
-    /// Whether the depth in [`info`](Self::info) means anything.
-    pub fn knows_depth(&self) -> bool {
+    /// About how many dead letters it held when opened, if its broker can say.
+    pub fn depth(&self) -> Option<u64> {
+        self.knows_depth().then(|| self.info.depth.total())
+    }
+
+    pub(crate) fn knows_depth(&self) -> bool {
         self.service.broker.knows_depth()
     }
 

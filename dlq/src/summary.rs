@@ -24,8 +24,8 @@ const BAR_WIDTHS: [u64; 9] = [1, 10, 60, 300, 900, 3600, 21_600, 86_400, 604_800
 pub struct Summary {
     /// The dead-letter queue.
     pub queue: String,
-    /// How many messages it says it holds.
-    pub depth: u64,
+    /// How many messages it says it holds, if its broker can say.
+    pub depth: Option<u64>,
     /// How many match.
     pub matched: u64,
     /// How many of those repeat the first id of another.
@@ -121,7 +121,7 @@ impl DeadLetters {
         let expiry = oldest.filter(|_| self.info.retention != Duration::MAX).map(|at| at + self.info.retention);
         Ok(Summary {
             queue: self.address(),
-            depth: self.info.depth.total(),
+            depth: self.depth(),
             matched,
             duplicates: matched - ids.len() as u64,
             causes,

@@ -45,6 +45,11 @@ pub trait Sink: Send + Sync {
         true
     }
 
+    /// Whether a queue that keeps order refuses a message with no group.
+    fn needs_groups(&self) -> bool {
+        false
+    }
+
     /// Reads a queue's settings and depth.
     async fn describe(&self, queue: &str) -> Result<QueueInfo>;
 

@@ -32,7 +32,7 @@ impl<'a> Place<'a> {
     pub(crate) async fn open(&self) -> Result<Opened, OpenError> {
         let file = Embedded::open(self.path)?;
         let name = self.queue_in(&file)?.ok_or_else(|| OpenError::EmptyFile(self.path.display().to_string()))?;
-        Opened::describing(file, &name).await
+        opened(file, &name).await
     }
 
     pub(crate) async fn create(&self, options: QueueOptions) -> Result<Opened, OpenError> {
@@ -40,10 +40,14 @@ impl<'a> Place<'a> {
         let stem = || self.path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let name = self.queue_in(&file)?.unwrap_or_else(stem);
         file.ensure_queue(&name, options)?;
-        Opened::describing(file, &name).await
+        opened(file, &name).await
     }
 
     fn queue_in(&self, file: &Embedded) -> Result<Option<String>, OpenError> {
         Ok(self.queue.map(Into::into).or(file.queues()?.into_iter().next()))
     }
+}
+
+async fn opened(file: Embedded, name: &str) -> Result<Opened, OpenError> {
+    Ok(Opened { text_limits: backstop_sqs::LIMITS, ..Opened::describing(file, name).await? })
 }

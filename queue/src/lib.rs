@@ -24,7 +24,7 @@ use std::sync::Arc;
 use backstop_aws::{Aws, DynamoStore};
 pub use backstop_driver::Purpose;
 use backstop_driver::{Broker, Clock, Store};
-use backstop_engine::{QueueInfo, Vars};
+use backstop_engine::{Limits, QueueInfo, Vars};
 pub use error::OpenError;
 pub use name::printable_name;
 use opener::Opened;
@@ -39,6 +39,8 @@ pub struct Queue {
     pub broker: Arc<dyn Broker>,
     /// As it was when opened.
     pub info: QueueInfo,
+    /// What a user's plain text messages must keep to. An embedded queue has SQS's, so that a trial foretells it.
+    pub text_limits: Limits,
     aws: Aws,
     is_in_aws: bool,
 }

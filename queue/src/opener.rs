@@ -5,7 +5,7 @@ use std::sync::Arc;
 use backstop_aws::Aws;
 use backstop_driver::{Broker, Purpose, vars_from_env};
 use backstop_embedded::QueueOptions;
-use backstop_engine::{QueueInfo, Settings, Vars};
+use backstop_engine::{Limits, QueueInfo, Settings, Vars};
 
 use crate::embedded::Place;
 use crate::name::scheme_of;
@@ -47,14 +47,21 @@ impl Opener {
     /// `name` is an SQS queue's URL, ARN or name, an embedded queue's `FILE.db` or `FILE.db#NAME`, or a
     /// `kafka://`, `amqp://`, `amqps://` or `pubsub://` URL.
     pub async fn open(&self, name: &str) -> Result<Queue, OpenError> {
-        let Opened { broker, info, aws_home } = match (Place::of(name), self.create) {
+        let Opened { broker, info, aws_home, text_limits } = match (Place::of(name), self.create) {
             (Some(place), Some(options)) => place.create(options).await?,
             (Some(place), None) => place.open().await?,
             (None, Some(options)) if options != QueueOptions::default() => return Err(OpenError::OptionsNotEmbedded),
             (None, _) => self.open_on_a_server(name.trim()).await?,
         };
         let is_in_aws = aws_home.is_some();
-        Ok(Queue { name: printable_name(name), broker, info, is_in_aws, aws: aws_home.unwrap_or(self.aws.clone()) })
+        Ok(Queue {
+            name: printable_name(name),
+            broker,
+            info,
+            text_limits,
+            is_in_aws,
+            aws: aws_home.unwrap_or(self.aws.clone()),
+        })
     }
 
     async fn open_on_a_server(&self, name: &str) -> Result<Opened, OpenError> {
@@ -87,10 +94,12 @@ pub(crate) struct Opened {
     pub(crate) info: QueueInfo,
     /// If the queue is a resource of AWS: our identity, in its region.
     pub(crate) aws_home: Option<Aws>,
+    pub(crate) text_limits: Limits,
 }
 
 impl Opened {
     pub(crate) async fn describing(broker: impl Broker + 'static, queue: &str) -> Result<Self, OpenError> {
-        Ok(Self { info: broker.describe(queue).await?, broker: Arc::new(broker), aws_home: None })
+        let info = broker.describe(queue).await?;
+        Ok(Self { text_limits: info.limits, info, broker: Arc::new(broker), aws_home: None })
     }
 }

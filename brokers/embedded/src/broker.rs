@@ -129,6 +129,10 @@ impl Sink for Embedded {
         false
     }
 
+    fn needs_groups(&self) -> bool {
+        true
+    }
+
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
         self.read(|db, now| Queue::find(db, queue)?.describe(db, now))
     }

@@ -9,12 +9,12 @@ use nix::unistd::{AccessFlags, access};
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, MAIN_DB, OpenFlags, TransactionBehavior};
 
+use crate::contents::{FIRST_VERSION, LATEST_VERSION};
 use crate::fault::Sql;
 use backstop_driver::{Error, Result, private_files};
 
 /// "BKST", which marks a SQLite file as ours.
 const APPLICATION_ID: i32 = 0x424B_5354;
-const VERSION: i32 = 1;
 
 /// Makes an empty file unless there is one. SQLite gives its `-wal` and `-shm` files the same mode.
 pub(crate) fn create(path: &Path) -> Result<()> {
@@ -55,14 +55,14 @@ pub(crate) fn prepare(mut connection: Connection) -> Sql<Connection> {
     let setup = connection.transaction_with_behavior(behavior)?;
     let number = |query: &str| setup.query_row(query, [], |row| row.get::<_, i32>(0));
     match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
-        (APPLICATION_ID, VERSION) => {}
+        (APPLICATION_ID, FIRST_VERSION..=LATEST_VERSION) => {}
         (APPLICATION_ID, version) => {
             return Err(Error::Invalid(format!("it has format version {version}; upgrade Backstop")).into());
         }
         (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => {
             setup.execute_batch(include_str!("schema.sql"))?;
             setup.pragma_update(None, "application_id", APPLICATION_ID)?;
-            setup.pragma_update(None, "user_version", VERSION)?;
+            setup.pragma_update(None, "user_version", FIRST_VERSION)?;
         }
         _ => return Err(Error::Invalid("it is another program's database; choose another file".into()).into()),
     }

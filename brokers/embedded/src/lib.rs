@@ -2,6 +2,7 @@
 
 mod broker;
 mod browser;
+mod contents;
 mod fault;
 mod file;
 mod locks;
@@ -25,16 +26,14 @@ use self::locks::ConsumerLock;
 pub use self::queues::QueueOptions;
 use backstop_driver::{Clock, Error, Result};
 
-/// SQS's limits on a message, so that a trial foretells it. A call takes more, since each costs a disk flush.
+/// It holds any broker's messages, and waits as SQS does. A call takes many, since each costs a disk flush.
 const LIMITS: Limits = Limits {
-    message_bytes: 1 << 20,
-    attributes: 10,
+    message_bytes: 64 << 20,
     batch_entries: 1000,
     batch_bytes: 16 << 20,
     hide: Duration::from_hours(12),
     delay: Duration::from_mins(15),
     copies: 12,
-    plain_only: true,
     ..Limits::NONE
 };
 

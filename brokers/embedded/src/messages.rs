@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use backstop_engine::{Content, Delivery, Outgoing, Timestamp};
+use backstop_engine::{Delivery, Outgoing, Timestamp};
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::fault::Sql;
 use crate::queues::Queue;
-use crate::{LIMITS, from_sql, state, to_sql};
+use crate::{LIMITS, contents, from_sql, state, to_sql};
 use backstop_driver::{Error, Receive, Result};
 
 const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
@@ -16,8 +16,8 @@ const DEDUPLICATION_WINDOW: Duration = Duration::from_mins(5);
 macro_rules! select_deliveries {
     ($condition:literal) => {
         concat!(
-            "SELECT seq, receives, first_received_at, line, id, sent_at, moved_from, deduplication_id, group_id, ",
-            "trace, attributes, body FROM messages JOIN contents USING (seq) WHERE ",
+            // The last columns differ with the file's version.
+            "SELECT receives, first_received_at, line, contents.* FROM messages JOIN contents USING (seq) WHERE ",
             $condition
         )
     };
@@ -86,18 +86,7 @@ impl<'a> Messages<'a> {
         }
         let line = content.group.as_deref().filter(|_| self.queue.fifo);
         let seq = self.append(self.queue.id, line, self.now + *delay, 0)?;
-        let attributes = (!content.attributes.is_empty()).then(|| serde_json::to_string(&content.attributes));
-        let attributes = attributes.transpose().map_err(|error| Error::Invalid(error.to_string()))?;
-        self.db.prepare_cached("INSERT INTO contents VALUES (?, ?, ?, NULL, ?, ?, ?, ?, ?)")?.execute(params![
-            seq,
-            format!("{:032x}", fastrand::u128(..)),
-            to_sql(self.now),
-            deduplication_id,
-            content.group,
-            content.trace,
-            attributes,
-            content.body.lossy(),
-        ])?;
+        contents::insert(self.db, seq, message, self.now)?;
         Ok(Ok(()))
     }
 
@@ -235,7 +224,7 @@ impl<'a> Messages<'a> {
         while bytes < LIMITS.batch_bytes
             && let Some(row) = rows.next()?
         {
-            page.cursor = row.get::<_, i64>(0)? as u64;
+            page.cursor = row.get::<_, i64>(3)? as u64;
             match read_delivery(row) {
                 Ok(delivery) => {
                     bytes += delivery.content.size();
@@ -253,25 +242,17 @@ fn stale(receipt: &str) -> Error {
 }
 
 fn read_delivery(row: &Row<'_>) -> rusqlite::Result<Delivery> {
-    let (seq, receive_count): (i64, u32) = (row.get(0)?, row.get(1)?);
+    let (receive_count, seq): (u32, i64) = (row.get(0)?, row.get(3)?);
     let sent_at = from_sql(row.get(5)?);
-    let attributes = row.get_ref(10)?.as_str_or_null()?.map(serde_json::from_str).transpose();
-    let attributes = attributes
-        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(10, rusqlite::types::Type::Text, error.into()))?;
     Ok(Delivery {
         id: row.get(4)?,
         receipt: format!("{seq}.{receive_count}"),
-        content: Content {
-            attributes: attributes.unwrap_or_default(),
-            group: row.get(8)?,
-            trace: row.get(9)?,
-            ..Content::new(row.get::<_, String>(11)?)
-        },
+        content: contents::read(row, 8)?,
         sent_at,
-        first_received_at: row.get::<_, Option<i64>>(2)?.map_or(sent_at, from_sql),
+        first_received_at: row.get::<_, Option<i64>>(1)?.map_or(sent_at, from_sql),
         receive_count,
         deduplication_id: row.get(7)?,
-        sequence: row.get_ref(3)?.as_str_or_null()?.map(|_| format!("{seq:020}")),
+        sequence: row.get_ref(2)?.as_str_or_null()?.map(|_| format!("{seq:020}")),
         moved_from: row.get(6)?,
         ..Delivery::default()
     })

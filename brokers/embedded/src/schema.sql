@@ -1,4 +1,5 @@
--- Version 1 of the embedded queue. Times are epoch milliseconds on the file's own clock.
+-- Version 1 of the embedded queue. contents.rs migrates it.
+-- Times are epoch milliseconds on the file's own clock.
 
 -- How far trials have moved that clock ahead of the system's.
 CREATE TABLE clock (skipped INTEGER NOT NULL);

@@ -83,6 +83,10 @@ impl Sink for Sqs {
         LIMITS
     }
 
+    fn needs_groups(&self) -> bool {
+        true
+    }
+
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
         let (client, url) = self.locate(queue).await?;
         let answer = client.get_queue_attributes().queue_url(url).attribute_names(QueueAttributeName::All).send().await;

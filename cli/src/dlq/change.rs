@@ -100,7 +100,7 @@ impl<'a> Change<'a> {
     }
 
     async fn run(&self, selection: Option<Selection>, journals: &Journals, globals: &Globals) -> Result<Status> {
-        let (bar, mut acted) = (progress(Some(self.queue.info().depth.total())), 0_u64);
+        let (bar, mut acted) = (progress(self.queue.depth()), 0_u64);
         let observe = |fate: &Fate| {
             bar.inc(1);
             if !matches!(fate.disposition, Disposition::Stayed { .. }) {
@@ -139,7 +139,7 @@ impl<'a> Change<'a> {
     }
 
     async fn preview(&self, journals: &Journals) -> Result<Preview> {
-        let bar = progress(Some(self.queue.info().depth.total())).with_message("reading");
+        let bar = progress(self.queue.depth()).with_message("reading");
         Ok(self.queue.preview(&self.plan, journals, |_, _| bar.inc(1)).await?)
     }
 

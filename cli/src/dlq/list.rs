@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use anyhow::Result;
 use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
 use backstop_dlq::{Coverage, Filter, JudgedCause, Letter};
-use backstop_engine::{Class, Reason, Timestamp};
+use backstop_engine::{Body, Class, Reason, Timestamp};
 use serde::Serialize;
 
 use super::filter::FilterArgs;
@@ -44,6 +44,8 @@ struct Row<'a> {
     arrived_at: Timestamp,
     source: Option<&'a str>,
     group: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a Body>,
     cause: String,
     class: Class,
     rule: &'a str,
@@ -60,6 +62,7 @@ impl<'a> Row<'a> {
             arrived_at: letter.arrived_at(),
             source: letter.source(),
             group: letter.content().group.as_deref(),
+            key: letter.content().key.as_ref(),
             cause: JudgedCause::of(letter).id(),
             class: letter.class(),
             rule: letter.rule(),

@@ -4,10 +4,10 @@ use std::fmt;
 use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
-use backstop_dlq::wording::gaps;
+use backstop_dlq::wording::{exact, gaps};
 use backstop_dlq::{Filter, Gap, Letter, Record};
 use backstop_driver::terminal::printable;
-use backstop_engine::{AttributeValue, Context};
+use backstop_engine::{AttributeValue, Attributes, Body, Context};
 use serde::{Serialize, Serializer};
 
 use super::queue::{QueueArgs, status_of};
@@ -30,7 +30,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let queue = args.queue.open(globals).await?;
     let (filter, mut found) = (Filter { ids: vec![args.id.clone()], ..Filter::default() }, None);
-    let bar = progress(Some(queue.info().depth.total())).with_message("searching");
+    let bar = progress(queue.depth()).with_message("searching");
     let scan = queue.scan(|letter| {
         bar.inc(1);
         found = filter.matches(&letter, queue.now()).then_some(letter);
@@ -64,25 +64,57 @@ impl fmt::Display for Shown {
         field(f, "Message id", Some(&letter.delivery.id).filter(|id| *id != letter.id()))?;
         field(f, "Source", letter.source().or(Some("unknown")))?;
         field(f, "Sent", Some(letter.first_sent_at()))?;
+        let position = letter.context.as_ref().and_then(|context| context.position.as_ref());
+        field(
+            f,
+            "Position",
+            position.map(|at| format!("{}, partition {}, offset {}", at.topic, at.partition, at.offset)),
+        )?;
+        field(f, "Key", content.key.as_ref().map(exact))?;
         field(f, "Group", content.group.as_ref())?;
         field(f, "Trace", content.trace.as_ref())?;
         match letter.reason() {
             Some(reason) => field(f, "Parked", Some(format!("{} ({reason})", letter.arrived_at())))?,
+            None if letter.error().is_some() => {
+                field(f, "Parked", Some(format!("{} (by another tool)", letter.arrived_at())))?
+            }
             None => field(f, "Parked", Some("not by Backstop; a queue moves a message when its receives run out"))?,
         }
         if let Some(context) = letter.context.as_deref() {
             past(f, context)?;
         }
-        for (name, attribute) in &content.attributes {
-            let value = match &attribute.value {
-                AttributeValue::Null => "null".into(),
-                AttributeValue::Text(text) => text.clone(),
-                AttributeValue::Binary(bytes) => format!("0x{}", hex::encode(bytes)),
-            };
-            field(f, "Attribute", Some(format!("{name} ({}) = {value}", attribute.data_type)))?;
-        }
+        attributes(f, "Property", &content.properties)?;
+        attributes(f, "Attribute", &content.attributes)?;
         block(f, "Stack", letter.context.as_ref().and_then(|context| context.error.as_ref()).map_or("", |e| &e.stack))?;
-        block(f, "Body", &content.body)
+        body(f, &content.body)
+    }
+}
+
+fn attributes(f: &mut fmt::Formatter<'_>, label: &str, attributes: &Attributes) -> fmt::Result {
+    attributes.iter().try_for_each(|(name, attribute)| {
+        let value = match &attribute.value {
+            AttributeValue::Null => "(null)".into(),
+            AttributeValue::Text(text) => text.clone(),
+            AttributeValue::Binary(bytes) => format!("0x{}", hex::encode(bytes)),
+        };
+        field(f, label, Some(format!("{name} ({}) = {value}", attribute.data_type)))
+    })
+}
+
+fn body(f: &mut fmt::Formatter<'_>, body: &Body) -> fmt::Result {
+    const BYTES_IN_A_LINE: usize = 32;
+    match body.as_text() {
+        Some("") => writeln!(f, "\nBody: empty"),
+        Some(text) => block(f, "Body", text),
+        None if body.is_null() => writeln!(f, "\nBody: null"),
+        None => {
+            let lines: Vec<_> = body.as_bytes().chunks(BYTES_IN_A_LINE).map(hex::encode).collect();
+            block(
+                f,
+                &format!("Body: {}, not UTF-8, in hexadecimal", count(body.len() as u64, "byte")),
+                &lines.join("\n"),
+            )
+        }
     }
 }
 

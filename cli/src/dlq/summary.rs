@@ -48,7 +48,7 @@ struct Shown {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let queue = args.queue.open(globals).await?;
-    let bar = progress(Some(queue.info().depth.total())).with_message("reading");
+    let bar = progress(queue.depth()).with_message("reading");
     let summary = queue.summary(&args.filter.into(), || bar.inc(1)).await?;
     drop(bar);
     let status = status_of(&summary.coverage);

@@ -56,7 +56,7 @@ pub(crate) async fn export(args: ExportArgs, globals: &Globals) -> Result<Status
     let (filter, began, mut exported) = (Filter::from(args.filter), queue.now(), 0);
     let mut file = (args.file != Path::new("-")).then(|| ExportWriter::create(&args.file)).transpose()?;
     let mut out = BufWriter::new(std::io::stdout());
-    let bar = file.as_ref().map(|_| progress(Some(queue.info().depth.total())).with_message("exporting"));
+    let bar = file.as_ref().map(|_| progress(queue.depth()).with_message("exporting"));
     let scan = queue.scan(|letter| {
         bar.iter().for_each(|bar| bar.inc(1));
         if filter.matches(&letter, began) {

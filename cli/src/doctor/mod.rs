@@ -124,11 +124,14 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     };
     // Where there are functions, each has a policy and settings of its own.
     let needs = match target.has_mappings() {
-        true => Needs::default(),
-        false => retries::needs_of_worker(&target, given_policy.as_ref(), &args.error_type).await?,
+        true => Ok(Needs::default()),
+        false => retries::needs_of_worker(&target, given_policy.as_ref(), &args.error_type).await,
     };
-    match target.broker.diagnose(&target.info, &needs).await {
-        Some(Checkup { findings, unread }) => (diagnosis.findings, diagnosis.unread) = (findings, unread),
+    match target.broker.diagnose(&target.info, needs.as_ref().unwrap_or(&Needs::default())).await {
+        Some(Checkup { findings, unread }) => {
+            (diagnosis.findings, diagnosis.unread) = (findings, unread);
+            diagnosis.read("the policy's retries", needs);
+        }
         None => check_redrive_setup(&target, given_policy, &args, &mut diagnosis).await?,
     }
 

@@ -127,7 +127,7 @@ impl DeadLetters {
 fn describe(step: Step) -> Option<(Fate, Option<Repair>)> {
     match step {
         Step::Replay(fate, replay, original) if original.copied == Copied::Repaired => {
-            let (before, after) = (original.letter.body().into(), replay.outgoing.content.body.to_string());
+            let (before, after) = (original.letter.content().body.clone(), replay.outgoing.content.body.to_string());
             let repair = Repair { id: fate.id.clone(), before, after };
             Some((fate, Some(repair)))
         }

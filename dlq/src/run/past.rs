@@ -147,5 +147,8 @@ impl<'a> Past<'a> {
 /// Stands in for the id of a message that has no room to carry one.
 pub(super) fn fingerprint(content: &Content) -> String {
     let attributes = content.attributes.iter().flat_map(|(name, attribute)| [name.as_bytes(), attribute.as_bytes()]);
-    hex::encode(digest([content.body.as_bytes()].into_iter().chain(attributes)))
+    // Journals store these, so a text message's must stay as it was.
+    let null = content.body.is_null().then_some(&b"null"[..]);
+    let key = content.key.iter().flat_map(|key| [b"key", key.as_bytes()]);
+    hex::encode(digest([content.body.as_bytes()].into_iter().chain(attributes).chain(key).chain(null)))
 }

@@ -34,6 +34,7 @@ impl Replay {
             sent_at: Some(letter.first_sent_at()),
             redrives: letter.redrives().saturating_add(1),
             idempotency_window_s: letter.context.as_ref().and_then(|context| context.idempotency_window_s),
+            position: letter.context.as_ref().and_then(|context| context.position.clone()),
             run: Some(run.into()),
             ..Context::default()
         };

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use backstop_engine::Timestamp;
+use backstop_engine::{Body, Timestamp};
 use serde::Serialize;
 
 use crate::digest::{Digest, digest};
@@ -34,10 +34,10 @@ pub(super) struct Shown {
 }
 
 /// Names one change: the message, where it goes if anywhere, and the body that replaces its own.
-pub(super) fn change_digest(letter: &Letter, to: Option<&str>, repaired_body: Option<&str>) -> Digest {
+pub(super) fn change_digest(letter: &Letter, to: Option<&str>, repaired_body: Option<&Body>) -> Digest {
     let sent_at = letter.delivery.sent_at.as_millis().to_be_bytes();
-    let [to, body] = [to, repaired_body].map(|text| text.unwrap_or_default().as_bytes());
-    digest([letter.delivery.id.as_bytes(), &sent_at, to, body])
+    let parts = [letter.delivery.id.as_bytes(), &sent_at, to.unwrap_or_default().as_bytes()];
+    digest(parts.into_iter().chain(repaired_body.map(Body::as_bytes)))
 }
 
 /// What a policy would do to a body. Only a preview gives this; a journal never holds it.
@@ -46,7 +46,7 @@ pub struct Repair {
     /// The message's first id.
     pub id: String,
     /// Its body on the dead-letter queue.
-    pub before: String,
+    pub before: Body,
     /// The body that would be sent.
     pub after: String,
 }

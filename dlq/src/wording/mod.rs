@@ -4,7 +4,7 @@ mod repair;
 mod report;
 
 use backstop_driver::terminal::printable;
-use backstop_engine::{Reason, Timestamp};
+use backstop_engine::{Body, Reason, Timestamp};
 
 pub use self::repair::repair;
 pub use self::report::{WordedReport, write_tally};
@@ -22,6 +22,19 @@ pub fn clipped(text: &str, width: usize) -> String {
         Some(_) => text.chars().take(width - 1).chain(['…']).collect(),
         None => text.into_owned(),
     }
+}
+
+/// A body or a key as text that hides nothing: `(null)` for a null, and `\xNN` for each byte that is not UTF-8.
+///
+/// ```
+/// # use backstop_dlq::wording::exact;
+/// assert_eq!(exact(&b"caf\xE9".to_vec().into()), r"caf\xe9");
+/// ```
+pub fn exact(bytes: &Body) -> String {
+    if bytes.is_null() {
+        return "(null)".into();
+    }
+    bytes.as_bytes().utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
 /// What stands in for the error of a dead letter that has none.
@@ -53,7 +66,7 @@ pub fn gaps(coverage: &Coverage) -> Option<String> {
     });
     let hidden = (coverage.left_hidden > 0).then(|| {
         format!(
-            "Left hidden for up to two minutes: {}. To show them at once takes sqs:ChangeMessageVisibility.",
+            "Left hidden for up to two minutes: {}. On SQS, to show them at once takes sqs:ChangeMessageVisibility.",
             count(coverage.left_hidden, "message")
         )
     });

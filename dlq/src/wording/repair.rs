@@ -2,7 +2,7 @@
 
 use backstop_driver::terminal::printable;
 
-use super::clipped;
+use super::{clipped, exact};
 use crate::Repair;
 
 /// Characters shown on each side of what differs.
@@ -11,6 +11,7 @@ const LONGEST_LINE: usize = 2000;
 
 /// The old body after `-` and the new one after `+`, without most of the start and end that they share.
 pub fn repair(Repair { before, after, .. }: &Repair) -> String {
+    let before = exact(before);
     let same_start = bytes_to_leave_out(before.chars().zip(after.chars()));
     let (before, after) = (&before[same_start..], &after[same_start..]);
     let same_end = bytes_to_leave_out(before.chars().rev().zip(after.chars().rev()));

@@ -92,7 +92,7 @@ async fn one_bad_line_is_named_and_nothing_is_imported() {
         (format!("[{EXPORT_V1}]"), "one JSON object"),
         (r#"{"id":"o-1"}"#.into(), "backstop send"),
         (format!("{{\"v\":1,\"body\":{}}}", "[".repeat(100_000)), "line 2"),
-        ("x".repeat(9 << 20), "8 MiB"),
+        ("x".repeat(129 << 20), "128 MiB"),
     ] {
         let path = write(&rig, &format!("{EXPORT_V1}\n{line}\n"));
         let error = rig.open().await.import(&path, |_, _| {}).await.unwrap_err().to_string();

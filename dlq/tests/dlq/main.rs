@@ -1,5 +1,6 @@
 //! Dead letters on the strict model of SQS, in virtual time, and on the embedded queue.
 
+mod bytes;
 #[allow(dead_code, reason = "the host's tests use the rest")]
 #[path = "../../../host/tests/host/components.rs"]
 mod components;
@@ -14,3 +15,4 @@ mod previews;
 mod replaying;
 mod resuming;
 mod rig;
+mod seams;

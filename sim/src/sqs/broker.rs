@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::account::Account;
 use super::queue::invalid;
-use super::spec::name_of;
+use super::spec::{QueueSpec, name_of};
 use super::{Call, Fault, Op, Request, Sqs};
 
 const LONGEST_POLL: Duration = Duration::from_secs(20);
@@ -18,6 +18,10 @@ const LONGEST_POLL: Duration = Duration::from_secs(20);
 impl Sink for Sqs {
     fn limits(&self) -> Limits {
         backstop_sqs::LIMITS
+    }
+
+    fn needs_groups(&self) -> bool {
+        true
     }
 
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
@@ -59,6 +63,12 @@ impl Source for Sqs {
 
 #[async_trait]
 impl Broker for Sqs {
+    async fn sources(&self, queue: &str) -> Result<Vec<String>> {
+        let arn = self.spec(queue)?.arn();
+        let uses_it = |spec: &QueueSpec| spec.redrive.as_ref().is_some_and(|policy| policy.target == arn);
+        Ok(self.specs().into_iter().filter(uses_it).map(|spec| spec.arn()).collect())
+    }
+
     async fn source_of(&self, claim: &str, dead_letters: &QueueInfo) -> Result<Result<QueueInfo, String>> {
         backstop_sqs::source_of(self, claim, dead_letters).await
     }

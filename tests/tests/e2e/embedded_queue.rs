@@ -178,3 +178,41 @@ fn a_read_only_file_can_be_read_and_says_why_it_cannot_be_changed() {
         assert!(!folder.path("q.db-wal").exists());
     }
 }
+
+#[test]
+fn bytes_nulls_and_keys_can_be_sent_and_are_shown_as_they_are() {
+    let folder = Folder::with_messages(0);
+    fs::write(folder.path("raw"), b"\xFF\0\n\xFE").unwrap();
+    folder.json("send q.db raw --raw --header schema=7", None, 0);
+    folder.json("send q.db --null --key k-1", None, 0);
+    folder.json("run q.db", Some("cat >> seen; exit 65"), 0);
+    assert_eq!(fs::read(folder.path("seen")).unwrap(), b"\xFF\0\n\xFE");
+
+    let exported = folder.json("dlq export q.db out.jsonl", None, 0);
+    assert_eq!(folder.json("dlq import copy.db out.jsonl", None, 0)["imported"], exported["exported"]);
+    let show = |line: &str| {
+        let record: Value = serde_json::from_str(line).unwrap();
+        let mut command = backstop(no_aws());
+        command.current_dir(folder.0.path()).args([
+            "dlq",
+            "show",
+            "copy.db",
+            record["context"]["id"].as_str().unwrap(),
+        ]);
+        String::from_utf8(command.output().unwrap().stdout).unwrap()
+    };
+    let shown: String = fs::read_to_string(folder.path("out.jsonl")).unwrap().lines().map(show).collect();
+    for part in ["not UTF-8, in hexadecimal\n  ff000afe", "schema (String) = 7", "Body: null", "Key           k-1"] {
+        assert!(shown.contains(part), "{part} is not in {shown}");
+    }
+}
+
+#[test]
+fn text_that_sqs_would_refuse_is_refused_by_a_trial_too() {
+    let folder = Folder::with_messages(0);
+    fs::write(folder.path("in.jsonl"), "bell\x07\n").unwrap();
+    for (words, script) in [("send q.db in.jsonl", None), ("run q.db -i in.jsonl", Some("true"))] {
+        let refusal = folder.json(words, script, 1);
+        assert!(refusal["error"].as_str().unwrap().contains("U+0007"), "{refusal}");
+    }
+}

@@ -1,0 +1,4 @@
+//! The embedded queue, through its file.
+
+mod conformance;
+mod versions;
