@@ -156,14 +156,15 @@ impl Topology {
 
     /// Follows the user's dead-letter policy where that can work, so that all dead letters are in one place.
     async fn choose_dead_letters(&self, name: &Name, settings: &Subscription) -> Result<Name> {
+        let own = name.dead_letters();
         // Parking to the source's own topic would feed every subscriber the message again.
-        if let Some(topic) = settings.dead_letter_topic().filter(|topic| topic.topic_path() != settings.topic) {
+        let is_users_own = |topic: &Name| *topic != own && topic.topic_path() != settings.topic;
+        if let Some(topic) = settings.dead_letter_topic().filter(is_users_own) {
             match self.subscription_on(&topic, name, settings).await {
                 Err(Error::NotFound(_) | Error::Denied(_)) => {}
                 chosen => return chosen,
             }
         }
-        let own = name.dead_letters();
         self.plan(&own, own.clone(), settings);
         Ok(own)
     }

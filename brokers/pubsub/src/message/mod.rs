@@ -182,7 +182,8 @@ fn folded_to_fit(
             let in_place = in_place.into_iter().map(|(name, text)| (name.clone(), text.to_owned()));
             return Some(in_place.chain(ours).chain(folded_parts).collect());
         }
-        let (name, text) = in_place.pop()?;
+        // Folding one that fills a part by itself gains nothing.
+        let (name, text) = in_place.pop().filter(|(name, text)| name.len() + text.len() < VALUE_BYTES)?;
         folded.attributes.insert(name.clone(), Attribute::text(text));
     }
 }

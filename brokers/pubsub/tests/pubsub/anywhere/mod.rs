@@ -1,0 +1,7 @@
+//! Tests that hold for both the model and the emulator.
+
+pub(crate) mod cases;
+pub(crate) mod commands;
+mod order;
+mod parking;
+mod replays;

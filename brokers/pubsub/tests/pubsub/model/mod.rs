@@ -1,0 +1,149 @@
+//! Pub/Sub's REST API on loopback, as harsh as the service's documents and its users' reports say it is.
+//!
+//! It also hands out access tokens, and insists on them once [`Model::require_login`] is called.
+
+mod limits;
+mod project;
+mod subscription;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::{Duration, Instant};
+
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, Query, State};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
+use axum::routing::post;
+use axum::{Json, Router};
+use backstop_driver::Clock;
+use parking_lot::{Mutex, MutexGuard};
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+pub(crate) use self::project::Project;
+use self::project::{Refusal, refuse};
+
+pub(crate) const ACCESS_TOKEN: &str = "token-from-the-model";
+/// How long an empty pull is held open, which is longer than any receive waits.
+const LONG_POLL: Duration = Duration::from_secs(15);
+
+pub(crate) struct Model {
+    pub(crate) host: String,
+    shared: Arc<Shared>,
+    _running: oneshot::Sender<()>,
+}
+
+#[derive(Default)]
+struct Shared {
+    project: Mutex<Project>,
+    skipped_millis: AtomicU64,
+    pulls: AtomicU64,
+    needs_login: AtomicBool,
+    is_down: AtomicBool,
+    /// Each request, as `VERB NAME`.
+    requests: Mutex<Vec<String>>,
+}
+
+impl Model {
+    pub(crate) fn start() -> Self {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        let (host, shared) = (listener.local_addr().unwrap().to_string(), Arc::new(Shared::default()));
+        let routes = Router::new().route("/token", post(give_token)).fallback(serve);
+        let routes = routes.layer(DefaultBodyLimit::disable()).with_state(shared.clone());
+        let (_running, stopped) = oneshot::channel();
+        std::thread::spawn(move || {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+                tokio::spawn(axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), routes).into_future());
+                stopped.await.ok();
+            });
+        });
+        Self { host, shared, _running }
+    }
+
+    pub(crate) fn project(&self) -> MutexGuard<'_, Project> {
+        self.shared.project.lock()
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        let shared = self.shared.clone();
+        Clock::new(move || shared.now())
+    }
+
+    pub(crate) fn skip(&self, span: Duration) {
+        self.shared.skipped_millis.fetch_add(span.as_millis() as u64, SeqCst);
+    }
+
+    pub(crate) fn require_login(&self) {
+        self.shared.needs_login.store(true, SeqCst);
+    }
+
+    pub(crate) fn set_down(&self, is_down: bool) {
+        self.shared.is_down.store(is_down, SeqCst);
+    }
+
+    /// How many requests have started with these words, such as `acknowledge orders`.
+    pub(crate) fn count(&self, start: &str) -> usize {
+        self.shared.requests.lock().iter().filter(|request| request.starts_with(start)).count()
+    }
+}
+
+async fn give_token(State(shared): State<Arc<Shared>>) -> Json<Value> {
+    shared.requests.lock().push("token".into());
+    Json(json!({ "access_token": ACCESS_TOKEN, "token_type": "Bearer", "expires_in": 3600 }))
+}
+
+async fn serve(
+    State(shared): State<Arc<Shared>>,
+    Query(query): Query<Value>,
+    (method, uri, headers): (Method, Uri, HeaderMap),
+    body: Bytes,
+) -> (StatusCode, Json<Value>) {
+    let target = percent_encoding::percent_decode_str(uri.path().trim_start_matches("/v1/")).decode_utf8_lossy();
+    let (path, verb) = target.split_once(':').unwrap_or((&target, ""));
+    let action = if verb.is_empty() { method.as_str() } else { verb };
+    shared.requests.lock().push(format!("{action} {}", path.rsplit('/').next().unwrap()));
+
+    let token = headers.get("authorization").map(|value| value.to_str().unwrap().to_owned());
+    let answer = if token != shared.needs_login.load(SeqCst).then(|| format!("Bearer {ACCESS_TOKEN}")) {
+        Err(refuse(401, "Request had invalid authentication credentials."))
+    } else if shared.is_down.load(SeqCst) {
+        Err(refuse(503, "The service is currently unavailable."))
+    } else if verb != "publish" && body.len() > limits::ACK_REQUEST_BYTES {
+        Err(refuse(400, "Request payload size exceeds the limit: 524288 bytes."))
+    } else {
+        let body = serde_json::from_slice(&body).unwrap_or(query);
+        match verb {
+            "pull" => shared.pull(path, &body).await,
+            _ => shared.project.lock().call(method.as_str(), path, verb, &body, shared.now().as_millis()),
+        }
+    };
+    match answer {
+        Ok(value) => (StatusCode::OK, Json(value)),
+        Err((status, error)) => (StatusCode::from_u16(status).unwrap(), Json(json!({ "error": error }))),
+    }
+}
+
+impl Shared {
+    fn now(&self) -> backstop_engine::Timestamp {
+        Clock::default().now() + Duration::from_millis(self.skipped_millis.load(SeqCst))
+    }
+
+    async fn pull(&self, path: &str, body: &Value) -> Result<Value, Refusal> {
+        let (began, at_once) = (Instant::now(), body["returnImmediately"] == true);
+        // Some pulls find nothing, whatever is there.
+        match self.pulls.fetch_add(1, SeqCst) % 7 {
+            0 => return Ok(json!({})),
+            3 if !at_once => return Err(refuse(504, "Deadline Exceeded")),
+            _ => {}
+        }
+        loop {
+            let answer = self.project.lock().call("POST", path, "pull", body, self.now().as_millis())?;
+            if at_once || answer != json!({}) || began.elapsed() > LONG_POLL {
+                return Ok(answer);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+}
