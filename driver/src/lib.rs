@@ -23,7 +23,7 @@ pub use broker::{Broker, Entries, Hide, Loader, Receive, Sink, Source, Timeline,
 pub use bulk::Bulk;
 pub use clock::Clock;
 pub use dead_letters::{Coverage, DeadLetterReader, Gap, ReadOptions};
-pub use driver::{Allowance, DECISION_TARGET, Driver, DriverBuilder, LaneThreads, Report, panic_failure};
+pub use driver::{Allowance, DECISION_TARGET, Driver, DriverBuilder, LaneThreads, Report, panic_failure, stored_guard};
 pub use environment::vars_from_env;
 pub use error::{Error, Result, within};
 pub use handler::Handler;

@@ -29,6 +29,8 @@ pub enum HoldCause {
     Breaker,
     /// It would be parked, but the park budget is empty.
     ParkBudget,
+    /// It is out of attempts, but its cause is hitting many messages.
+    Incident,
     /// It would be parked, but its group's order matters more.
     Stalled,
     /// An earlier message of its group is waiting.

@@ -34,7 +34,7 @@ pub use context::{CONTEXT_ATTRIBUTE, Context, Reason, State};
 pub use decision::{Decision, HoldCause, JudgedFailure, Outcome};
 pub use failure::{Class, Failure, InnerError, Stage};
 pub use field::field_of;
-pub use guard::{Outage, Signal};
+pub use guard::{Claim, Exchange, GuardState, Incident, Merged, News, Outage, Signal};
 pub use limits::Limits;
 pub use message::{Delivery, LogPosition, Outgoing};
 pub use opened::Message;

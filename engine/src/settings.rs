@@ -111,7 +111,7 @@ pub struct Settings {
 pub struct GuardSettings {
     /// Whether the breaker and the park budget apply.
     pub enabled: bool,
-    /// How many recent attempts the breaker looks at.
+    /// How many recent messages the breaker looks at.
     pub samples: usize,
     /// The share of them that must fail to open it.
     pub failure_share: f64,
@@ -127,6 +127,8 @@ pub struct GuardSettings {
     pub parks_per_success: f64,
     /// How long it takes to earn one park with no successes.
     pub park_refill: Duration,
+    /// Whether no other instance consumes the queue, so that the whole budget is this one's from the start.
+    pub only_consumer: bool,
 }
 
 impl Default for Settings {
@@ -157,6 +159,7 @@ impl Default for Settings {
                 park_budget: 20,
                 parks_per_success: 0.5,
                 park_refill: Duration::from_mins(7),
+                only_consumer: false,
             },
         }
     }
@@ -199,6 +202,7 @@ impl Settings {
                     .number("BACKSTOP_PARKS_PER_SUCCESS", 0.0..=1000.0)?
                     .unwrap_or(guard.parks_per_success),
                 park_refill: vars.duration("BACKSTOP_PARK_REFILL")?.unwrap_or(guard.park_refill),
+                only_consumer: guard.only_consumer,
             },
         })
     }

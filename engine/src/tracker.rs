@@ -7,7 +7,7 @@ use lru::LruCache;
 
 use crate::guard::Guard;
 use crate::pace::Pace;
-use crate::{Outage, QueueInfo, Settings, Signal, Timestamp};
+use crate::{Exchange, Incident, News, Outage, QueueInfo, Settings, Signal, Timestamp};
 
 const MOST_REMEMBERED: NonZeroUsize = NonZeroUsize::new(40_000).unwrap();
 
@@ -72,6 +72,26 @@ impl Tracker {
     /// Opens the breaker for an outage that another instance found, with a probe due at once.
     pub fn assume_outage(&mut self, now: Timestamp) {
         self.guard.assume_outage(now);
+    }
+
+    /// Takes in a fresh reading of the dead-letter queue's depth, or None if it has none to give.
+    pub fn saw_dead_letters(&mut self, depth: Option<u64>, now: Timestamp) {
+        self.guard.saw_dead_letters(depth, now);
+    }
+
+    /// The causes that are hitting a large share of messages.
+    pub fn incidents(&self) -> Vec<Incident> {
+        self.guard.incidents()
+    }
+
+    /// What this instance has seen that the fleet's guard has not.
+    pub fn take_news(&mut self) -> News {
+        self.guard.take_news()
+    }
+
+    /// Takes in the fleet's guard, and keeps whatever news did not reach it.
+    pub fn shared(&mut self, news: News, exchange: Exchange) {
+        self.guard.shared(news, exchange);
     }
 
     /// What has changed in the guard since the last call.

@@ -45,7 +45,7 @@ async fn ordinary_errors_keep_enough_to_be_classified() {
     let expected = [
         ("refused", Transient, Some("ECONNREFUSED"), None),
         ("wrapped", Transient, Some("TimedOut"), None),
-        ("boxed", Permanent, None, None),
+        ("boxed", Unknown, None, None),
         ("json", Permanent, None, None),
         ("elapsed", Transient, None, None),
         ("throttle", Throttled, Some("ThrottlingException"), Some(400)),

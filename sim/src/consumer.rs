@@ -14,6 +14,8 @@ pub struct Site {
     pub broker: Arc<dyn Broker>,
     /// The state store.
     pub store: Arc<dyn Store>,
+    /// Whether the guard is shared through that store.
+    pub shares_guard: bool,
     /// Virtual time.
     pub clock: Clock,
     /// The scenario's handler. It knows a message by its body.
@@ -57,6 +59,7 @@ impl Backstop {
     /// The driver of a new instance.
     pub fn driver(&self, site: &Site) -> Driver {
         let driver = Driver::builder(site.broker.clone(), self.policies.clone()).settings(self.settings.clone());
+        let driver = if site.shares_guard { driver.share_guard(site.store.clone()) } else { driver };
         driver.clock(site.clock.clone()).store(site.store.clone()).seed(site.seed).build()
     }
 }

@@ -57,13 +57,15 @@ pub struct Traffic {
     pub flaky_share: f64,
 }
 
-/// A time in which every handler call fails.
+/// A time in which the handler fails on every message, or on some.
 #[derive(Clone, Debug)]
 pub struct Outage {
     /// When it starts.
     pub start: Duration,
     /// How long it lasts.
     pub length: Duration,
+    /// The share of messages that it hits. Their every call fails while it lasts.
+    pub share: f64,
     /// How the calls fail.
     pub failure: Failure,
 }
@@ -71,7 +73,7 @@ pub struct Outage {
 /// The function and its event source mapping.
 #[derive(Clone, Debug)]
 pub struct Fleet {
-    /// How many instances there are. They take batches in turn, which spreads what each can learn thinnest.
+    /// The most instances that there are. Unless it scales, they take batches in turn, which spreads what each can learn thinnest.
     pub instances: u32,
     /// Most messages in a batch.
     pub batch_size: usize,
@@ -79,6 +81,11 @@ pub struct Fleet {
     pub timeout: Duration,
     /// How long an instance lives before Lambda replaces it.
     pub lifetime: Duration,
+    /// Whether it scales as Lambda does: five instances at first and 300 more a minute while all are
+    /// busy, with each batch going to the one that was busy last.
+    pub scales: bool,
+    /// Whether its instances share their guard through the state table.
+    pub state_table: bool,
 }
 
 /// The chances of faults. The default has none.
@@ -124,7 +131,14 @@ impl Default for Scenario {
                 flaky_share: 0.0,
             },
             outage: Some(Outage::lasting(Duration::from_mins(30))),
-            fleet: Fleet { instances: 1, batch_size: 10, timeout, lifetime: Duration::from_hours(2) },
+            fleet: Fleet {
+                instances: 1,
+                batch_size: 10,
+                timeout,
+                lifetime: Duration::from_hours(2),
+                scales: false,
+                state_table: true,
+            },
             chaos: Chaos::default(),
             redrives: 0,
             horizon: Duration::from_hours(90 * 24),
@@ -136,7 +150,12 @@ impl Default for Scenario {
 impl Outage {
     /// Refused connections, from the start.
     pub fn lasting(length: Duration) -> Self {
-        Self { start: Duration::ZERO, length, failure: Failure::new("ConnectionRefusedError", "connection refused") }
+        Self {
+            start: Duration::ZERO,
+            length,
+            share: 1.0,
+            failure: Failure::new("ConnectionRefusedError", "connection refused"),
+        }
     }
 
     /// When it ends.
@@ -176,6 +195,10 @@ impl Scenario {
 
     pub(crate) fn is_poison(&self, number: u32) -> bool {
         number < self.traffic.poison_first || self.draw(number, 0) < self.traffic.poison_share
+    }
+
+    pub(crate) fn is_hit_by(&self, outage: &Outage, number: u32) -> bool {
+        self.draw(number, u32::MAX) < outage.share
     }
 
     /// `call` counts from 1.

@@ -34,6 +34,12 @@ pub struct Summary {
     pub sqs_requests: u64,
     /// How often an instance's breaker opened.
     pub breaker_openings: u64,
+    /// How often an instance learnt of an incident.
+    pub incidents: u64,
+    /// Messages that were held, though neither they nor the outage would have made them fail.
+    pub healthy_held: u64,
+    /// Requests to the state table.
+    pub table_requests: u64,
     /// How often the policy gave no verdict.
     pub policy_faults: u64,
     /// From the outage's end until every healthy message sent before then was handled.

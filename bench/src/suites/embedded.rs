@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use backstop_driver::{Broker, Driver, Error, Sink, Until, Worker};
+use backstop_driver::{Driver, Error, Sink, Until, Worker};
 use backstop_embedded::{Embedded, QueueOptions};
 use backstop_engine::{Job, Outcome};
 use backstop_host::Policy;

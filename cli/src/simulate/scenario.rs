@@ -40,6 +40,9 @@ pub(super) struct ScenarioArgs {
     #[arg(long, help_heading = "Failures", value_name = "TIME", default_value = "30m")]
     #[arg(value_parser = time(Duration::ZERO..=MONTH))]
     outage: Duration,
+    /// The share of messages that the outage hits
+    #[arg(long, help_heading = "Failures", value_name = "PERCENT", default_value = "100%", value_parser = share)]
+    outage_share: f64,
     /// When the outage starts
     #[arg(long, help_heading = "Failures", value_name = "TIME", default_value = "0s")]
     #[arg(value_parser = time(Duration::ZERO..=MONTH))]
@@ -94,6 +97,12 @@ pub(super) struct ScenarioArgs {
     #[arg(long, help_heading = "Function", value_name = "COUNT", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
     instances: u32,
+    /// Start with five instances and add more as Lambda does, up to --instances
+    #[arg(long, help_heading = "Function", requires = "instances")]
+    scaling: bool,
+    /// Give it no state table, so that each instance guards the queue alone
+    #[arg(long, help_heading = "Function")]
+    no_state_table: bool,
     /// Most messages in a batch
     #[arg(long, help_heading = "Function", value_name = "COUNT", default_value_t = 10)]
     #[arg(value_parser = value_parser!(u16).range(1..=10_000))]
@@ -128,13 +137,20 @@ impl ScenarioArgs {
                 poison_failure: self.poison_error,
                 flaky_share: self.flaky,
             },
-            outage: Some(Outage { start: self.outage_at, length: self.outage, failure: self.error })
-                .filter(|outage| !outage.length.is_zero()),
+            outage: Some(Outage {
+                start: self.outage_at,
+                length: self.outage,
+                share: self.outage_share,
+                failure: self.error,
+            })
+            .filter(|outage| !outage.length.is_zero()),
             fleet: Fleet {
                 instances: self.instances,
                 batch_size: self.batch_size.into(),
                 timeout: self.timeout,
                 lifetime: self.instance_life,
+                scales: self.scaling,
+                state_table: !self.no_state_table,
             },
             seed: self.seed,
             ..Scenario::default()

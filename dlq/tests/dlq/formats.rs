@@ -86,7 +86,7 @@ async fn one_bad_line_is_named_and_nothing_is_imported() {
     let rig = Rig::new("orders");
     for (line, fault) in [
         (EXPORT_V1[..200].to_owned(), "EOF"),
-        (EXPORT_V1.replace("\"v\":1", "\"v\":2"), "upgrade"),
+        (EXPORT_V1.replace("\"v\":1", "\"v\":3"), "upgrade"),
         (EXPORT_V1.replace("attributes", "Attributes"), "unknown field"),
         (EXPORT_V1.replace("id\\\": 1", "\\u001b"), "U+001B"),
         (format!("[{EXPORT_V1}]"), "one JSON object"),

@@ -4,7 +4,7 @@ use std::cell::LazyCell;
 use std::sync::atomic::Ordering;
 
 use backstop_engine::redact::strike_credentials;
-use backstop_engine::{Decision, HoldCause, Outcome, Reason, Settings, Signal};
+use backstop_engine::{Decision, HoldCause, Incident, Outcome, Reason, Settings, Signal};
 use tracing::{Level, error, info, warn};
 
 use super::Report;
@@ -25,7 +25,21 @@ pub(super) fn report(report: &Report, queue: &QueueState, settings: &Settings) {
             _ if settings.observing => {
                 warn!(event, queue, observed = true, "only observing: the guard would have changed")
             }
-            Signal::BreakerOpened => error!(event, queue, "most attempts are failing: holding messages and probing"),
+            Signal::BreakerOpened if report.outage.is_some_and(|outage| !outage.holds_fresh) => {
+                error!(event, queue, "retries keep failing: holding them and probing, while new messages run")
+            }
+            Signal::BreakerOpened => error!(event, queue, "most messages are failing: holding them and probing"),
+            Signal::IncidentOpened => report.incidents.iter().for_each(|Incident { cause, .. }| {
+                let (id, error) = (cause.id().to_string(), cause.to_string());
+                error!(
+                    event,
+                    queue,
+                    cause = id,
+                    error,
+                    "one cause is hitting many messages: none of them will be parked as exhausted"
+                );
+            }),
+            Signal::IncidentClosed => warn!(event, queue, "an incident is over"),
             Signal::BreakerClosed => warn!(event, queue, "an attempt succeeded: running messages again"),
             Signal::ParkBudgetEmpty => {
                 error!(event, queue, "too many parks and too few successes: holding instead of parking")
@@ -179,4 +193,8 @@ pub(super) fn not_renewed(queue: &str, results: &Entries) {
 
 pub(super) fn store_failed(queue: &str, problem: &Error) {
     error!(event = "store_failed", queue, problem = struck(problem), "the state store failed");
+}
+
+pub(super) fn guard_not_shared(queue: &str, problem: &Error) {
+    warn!(event = "guard_not_shared", queue, problem = struck(problem), "this instance guards the queue alone for now");
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod claims;
+mod fleet_guard;
 mod keys;
 mod lanes;
 mod log;
@@ -15,13 +16,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use backstop_engine::{
-    Arrival, Batch, Classifier, Decision, Grouping, Outage, Policies, PolicyNews, QueueInfo, Settings, Signal,
-    Timestamp, Timetable, Tracker,
+    Arrival, Batch, Classifier, Decision, Grouping, Incident, Outage, Policies, PolicyNews, QueueInfo, Settings,
+    Signal, Timestamp, Timetable, Tracker,
 };
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 pub use self::calls::panic_failure;
+pub use self::fleet_guard::stored_guard;
 pub use self::lanes::LaneThreads;
 use self::lanes::Lanes;
 pub use self::log::DECISION_TARGET;
@@ -52,6 +54,8 @@ pub struct Report {
     pub signals: Vec<Signal>,
     /// The outage, if the breaker is open.
     pub outage: Option<Outage>,
+    /// The causes that are hitting a large share of messages.
+    pub incidents: Vec<Incident>,
     /// Changes to the policy.
     pub policy_news: PolicyNews,
 }
@@ -85,6 +89,7 @@ struct Parts {
     settings: Arc<Settings>,
     clock: Clock,
     store: Option<Arc<dyn Store>>,
+    guard_store: Option<Arc<dyn Store>>,
     lane_threads: Option<Arc<dyn LaneThreads>>,
     logs: bool,
     seeds: Mutex<fastrand::Rng>,
@@ -106,6 +111,11 @@ impl DriverBuilder {
     /// Gives it the store that idempotency and `park-key` need. Without one, they hold every message.
     pub fn store(self, store: Arc<dyn Store>) -> Self {
         Self(Parts { store: Some(store), ..self.0 })
+    }
+
+    /// Has it share its outage guard with every other instance that uses this store.
+    pub fn share_guard(self, store: Arc<dyn Store>) -> Self {
+        Self(Parts { guard_store: Some(store), ..self.0 })
     }
 
     /// Makes its jitter repeatable.
@@ -130,7 +140,11 @@ impl DriverBuilder {
     }
 
     /// The driver.
-    pub fn build(self) -> Driver {
+    pub fn build(mut self) -> Driver {
+        let guard = &mut Arc::make_mut(&mut self.0.settings).guard;
+        // Only a local queue has a clock of its own.
+        guard.only_consumer |= self.0.broker.timeline().is_some();
+        self.0.guard_store.take_if(|_| !guard.enabled);
         Driver(Arc::new(self.0))
     }
 }
@@ -144,6 +158,7 @@ impl Driver {
             settings: Arc::default(),
             clock: Clock::default(),
             store: None,
+            guard_store: None,
             lane_threads: None,
             logs: true,
             seeds: Mutex::default(),
@@ -253,6 +268,7 @@ impl Driver {
         });
 
         run.read_keys().await;
+        run.consult_fleet().await;
         if let Some(limit) = run.with(|batch, tracker, _| batch.time_to_describe(tracker)) {
             Box::pin(run.queue.describe(parts, limit.min(CALL_LIMIT))).await;
         }
@@ -269,8 +285,12 @@ impl Driver {
             decisions: batch.finish(tracker),
             signals: tracker.take_signals(),
             outage: tracker.outage(),
+            incidents: tracker.incidents(),
             policy_news: parts.policies.take_news(),
         });
+        if !report.signals.is_empty() {
+            run.tell_fleet().await;
+        }
         if parts.logs {
             log::report(&report, &run.queue, &parts.settings);
         }

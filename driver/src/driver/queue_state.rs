@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use super::Parts;
+use super::fleet_guard::Turns;
 use crate::error::within;
 use crate::{Error, Result};
 
@@ -19,6 +20,8 @@ pub(super) struct QueueState {
     pub(super) id: Arc<str>,
     pub(super) tracker: Mutex<Tracker>,
     pub(super) low_max_receives_logged: AtomicBool,
+    /// Held during an exchange with the fleet's guard.
+    pub(super) turns: tokio::sync::Mutex<Turns>,
     latest: Mutex<Description>,
     /// Held while the queue is asked, so that it is asked once.
     schedule: tokio::sync::Mutex<Schedule>,
@@ -45,6 +48,7 @@ impl QueueState {
             tracker: Mutex::new(Tracker::new(settings)),
             low_max_receives_logged: AtomicBool::new(false),
             latest: Mutex::new(Description { source: Err(unasked), dead_letter_limits: limits }),
+            turns: tokio::sync::Mutex::default(),
             schedule: tokio::sync::Mutex::default(),
         }
     }
@@ -86,13 +90,14 @@ impl QueueState {
 
     async fn read(&self, parts: &Parts, limit: Duration) -> Result<Description> {
         let info = within(limit.mul_f64(0.6), &self.id, parts.broker.describe(&self.id)).await?;
-        let mut dead_letter_limits = info.limits;
+        let (mut dead_letter_limits, mut depth) = (info.limits, None);
         // Reading the dead-letter queue is a permission that sending to it does not need.
         if let Some(name) = &info.dead_letters
             && let Ok(target) = within(limit.mul_f64(0.3), name, parts.broker.describe(name)).await
         {
-            dead_letter_limits = target.limits;
+            (dead_letter_limits, depth) = (target.limits, Some(target.depth.total()));
         }
+        self.tracker.lock().saw_dead_letters(depth, parts.clock.now());
         Ok(Description { source: Ok(info.into()), dead_letter_limits })
     }
 }

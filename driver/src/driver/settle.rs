@@ -7,7 +7,7 @@ use crate::{Bulk, Hide};
 
 impl Run {
     pub(super) async fn settle(&self) {
-        let description = self.queue.describe(&self.parts, self.call_limit()).await;
+        let (description, ()) = tokio::join!(self.queue.describe(&self.parts, self.call_limit()), self.claim_parks());
         let Plan { sends, hides } =
             self.with(|batch, tracker, now| batch.plan(description.dead_letter_limits, tracker, now));
 

@@ -69,6 +69,7 @@ impl Pace {
     }
 
     pub(super) fn gait(&mut self, outage: Option<Outage>, now: Timestamp) -> Gait {
+        let outage = outage.filter(|outage| outage.holds_fresh);
         self.follow(outage);
         let (rest_ends, suspects_poison) = (self.rest_ends(), self.suspects_poison);
         let (Some(outage), Some(rest)) = (outage, &mut self.rest) else { return Gait::Flow };
@@ -106,7 +107,7 @@ impl Pace {
 
     pub(super) fn learn_from(&mut self, report: &Report, retention: Option<Duration>, now: Timestamp) {
         self.retention = retention.unwrap_or(self.retention);
-        if report.outage.is_some() {
+        if report.outage.is_some_and(|outage| outage.holds_fresh) {
             self.follow(report.outage);
         }
         for decision in &report.decisions {

@@ -39,9 +39,11 @@ pub struct Job {
 impl Batch {
     /// Whether [`next_call`](Self::next_call) might give any jobs.
     pub fn has_jobs(&self, tracker: &Tracker, now: Timestamp) -> bool {
-        let allowed = tracker.outage().is_none_or(|outage| outage.next_probe <= now);
-        let waiting = !(self.heads.is_empty() && self.ready.is_empty());
-        !self.closed && (!self.cannot_wait.is_empty() || allowed && waiting)
+        let may_run = |position: &usize| {
+            let slot = &self.slots[*position];
+            !slot.is_held(tracker) || tracker.guard.may_probe(slot.known_failures() == 0, now)
+        };
+        !self.closed && (!self.cannot_wait.is_empty() || self.heads.iter().chain(&self.ready).any(may_run))
     }
 
     /// How long the first call can wait for the queue to be [described](Tracker::described), if
@@ -58,9 +60,13 @@ impl Batch {
         if self.closed {
             return Vec::new();
         }
-        let probing = self.cannot_wait.is_empty() && tracker.outage().is_some();
-        let picked =
-            if probing { self.pick_probe(tracker, now).into_iter().collect() } else { self.pick(tracker, now) };
+        let held = self.set_held_aside(tracker);
+        let mut picked = self.pick(tracker, now);
+        self.ready.extend(held);
+        let probing = picked.is_empty();
+        if probing {
+            picked.extend(self.pick_probe(tracker, now));
+        }
         if !picked.is_empty() && !self.is_worth_starting(&picked, tracker, now) {
             self.ready.extend(picked);
             self.close();
@@ -88,6 +94,14 @@ impl Batch {
     pub(super) fn begin(&mut self, tracker: &Tracker, now: Timestamp) {
         if self.heads.is_empty() {
             return;
+        }
+        // During an outage, the receives that we did not see were most likely holds.
+        for slot in self.slots.iter_mut().filter(|slot| slot.message.delivery.receive_count > 1) {
+            if tracker.guard.was_open_since(slot.message.delivery.first_received_at)
+                || slot.is_in_outage(&tracker.guard)
+            {
+                slot.excuse_earlier_receives();
+            }
         }
         // What is learnt from a message alone is no use if the queue cannot be told.
         if let Some(company) = self.company_for_returning(tracker).filter(|_| tracker.queue().is_some()) {
@@ -142,11 +156,19 @@ impl Batch {
 
     /// The best probe has not failed before and is far from the ones that just did.
     fn pick_probe(&mut self, tracker: &mut Tracker, now: Timestamp) -> Option<usize> {
-        if self.ready.is_empty() || !tracker.guard.take_probe(now) {
-            return None;
+        let failures = |place: &usize| self.slots[self.ready[*place]].known_failures();
+        let best = (0..self.ready.len()).rev().min_by_key(failures)?;
+        tracker.guard.take_probe(failures(&best) == 0, now).then(|| self.ready.remove(best))?
+    }
+
+    /// Takes out of the line those that the breaker holds.
+    pub(super) fn set_held_aside(&mut self, tracker: &Tracker) -> VecDeque<usize> {
+        if tracker.outage().is_none() {
+            return VecDeque::new();
         }
-        let best = (0..self.ready.len()).rev().min_by_key(|place| self.slots[self.ready[*place]].known_failures())?;
-        self.ready.remove(best)
+        let (held, free) = self.ready.drain(..).partition(|position| self.slots[*position].is_held(tracker));
+        self.ready = free;
+        held
     }
 
     fn is_worth_starting(&self, picked: &[usize], tracker: &Tracker, now: Timestamp) -> bool {

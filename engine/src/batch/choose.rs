@@ -23,6 +23,8 @@ pub(super) struct Waiter {
     pub(super) untried: bool,
     /// Whether it waits for reasons of its own, and not for an outage or for time.
     pub(super) is_retry: bool,
+    /// Whether Backstop knows nothing of its failure, and so leaves its last receive to the queue.
+    pub(super) is_unexplained: bool,
     /// Whether the handler could have it now instead.
     pub(super) can_run: bool,
     /// Whether a copy would tell other instances of a long outage.
@@ -58,6 +60,9 @@ pub(super) fn choose(waiter: &Waiter, queue: Option<&QueueInfo>, now: Timestamp)
             None if deserves_longer => Choice::Copy(delay),
             _ => cannot_wait(Reason::Retention),
         };
+    }
+    if waiter.is_unexplained && queue.wait == Wait::Hide {
+        return Choice::Leave;
     }
     if queue.max_receives.is_some_and(|most| waiter.receive_count >= most) {
         return waiter.no_copy.map_or(Choice::Copy(delay), cannot_wait);

@@ -40,7 +40,7 @@ impl Batch {
         }
         match ending {
             Ending::Succeeded => {
-                tracker.guard.succeeded(now);
+                self.count_success(position, tracker, now);
                 self.release(position, Outcome::Handled, now);
             }
             Ending::Duplicate => self.release(position, Outcome::Duplicate, now),
@@ -125,7 +125,7 @@ impl Batch {
         self.has_hung |= hung;
         if call.together {
             if hung && call.leads {
-                tracker.guard.failed(now);
+                tracker.guard.failed(!self.slots[position].may_have_failed, now);
             }
             self.doubt(position, call);
         } else if hung {

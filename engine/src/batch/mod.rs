@@ -4,6 +4,7 @@ mod calls;
 mod choose;
 mod delay;
 mod endings;
+mod evidence;
 mod keys;
 mod plan;
 mod slot;
@@ -67,6 +68,9 @@ pub struct Batch {
     /// Wait for the next plan.
     intending: Vec<usize>,
     unsettled: usize,
+    /// Parks that its successes have earned, and when the last of them was.
+    earned: f64,
+    last_success: Timestamp,
     has_called: bool,
     /// Whether a call with one of its messages has hung, on this receive or an earlier one.
     has_hung: bool,
@@ -89,21 +93,13 @@ impl Batch {
         seed: u64,
     ) -> Self {
         let Arrival { queue, fifo, deliveries } = arrival;
-        tracker.guard.begin_batch(timetable.start);
         // A claim or a parked key can stop any message, and then the rest of its group must wait.
         let store_can_stop_groups = fifo && settings.needs_store();
         let grouping = if grouping == Grouping::Whole && store_can_stop_groups { Grouping::Heads } else { grouping };
         let mut slots: Vec<Slot> = Vec::with_capacity(deliveries.len());
         for delivery in deliveries {
             let seen = tracker.recall(&delivery.id);
-            let mut slot = Slot::new(Message::open(queue.clone(), delivery), seen);
-            // During an outage, the receives that we did not see were most likely holds.
-            if tracker.guard.was_open_since(slot.message.delivery.first_received_at)
-                || slot.is_in_outage(&tracker.guard)
-            {
-                slot.excuse_earlier_receives();
-            }
-            slots.push(slot);
+            slots.push(Slot::new(Message::open(queue.clone(), delivery), seen));
         }
         let heads = if fifo { link_groups(&mut slots) } else { (0..slots.len()).collect() };
         Self {
@@ -116,6 +112,8 @@ impl Batch {
             cannot_wait: VecDeque::new(),
             intending: Vec::new(),
             unsettled: slots.len(),
+            earned: 0.0,
+            last_success: timetable.start,
             has_called: false,
             has_hung: slots.iter().any(|slot| slot.seen.overruns > 0),
             closed: false,
@@ -140,6 +138,9 @@ impl Batch {
     /// Ends the batch with one decision for each delivery, in their order.
     pub fn finish(&mut self, tracker: &mut Tracker) -> Vec<Decision> {
         self.closed = true;
+        if self.earned > 0.0 {
+            tracker.guard.earned(std::mem::take(&mut self.earned), self.last_success);
+        }
         let decide = |mut slot: Slot| {
             let outcome = match slot.step {
                 Step::Settled(outcome) => outcome,

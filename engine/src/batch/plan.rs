@@ -117,21 +117,15 @@ impl Batch {
     }
 
     fn hold_what_cannot_run(&mut self, tracker: &Tracker) {
-        let breaker_is_open = tracker.outage().is_some();
-        if !breaker_is_open && !self.closed {
-            return;
+        for position in self.set_held_aside(tracker) {
+            self.intend(position, Intent::Hold(HoldCause::Breaker));
         }
-        let mut held: Vec<_> = self.ready.drain(..).collect();
         if self.closed {
-            held.extend(self.cannot_wait.drain(..));
-        }
-        for position in held {
-            let cause = match self.slots[position].was_doubted {
-                _ if breaker_is_open => HoldCause::Breaker,
-                true => HoldCause::Doubt,
-                false => HoldCause::Deadline,
-            };
-            self.intend(position, Intent::Hold(cause));
+            let unreached: Vec<_> = self.ready.drain(..).chain(self.cannot_wait.drain(..)).collect();
+            for position in unreached {
+                let cause = if self.slots[position].was_doubted { HoldCause::Doubt } else { HoldCause::Deadline };
+                self.intend(position, Intent::Hold(cause));
+            }
         }
     }
 
@@ -144,32 +138,30 @@ impl Batch {
                 self.slots[position].problem = Some(problem.to_owned());
                 self.make_wait(position, intent, None, round);
             }
-            Intent::Park(reason) => match self.objection_to_park(position, reason, round.tracker) {
+            Intent::Park(reason) => match self.objection_to_park(position, reason, round.tracker, round.now) {
                 None => self.park(position, reason, round),
                 hold => self.make_wait(position, intent, hold, round),
             },
-            Intent::Discard => match self.objection_of_budget(position, round.tracker) {
+            Intent::Discard => match self.objection_of_budget(position, round.tracker, round.now) {
                 None => self.release(position, Outcome::Discarded, round.now),
                 hold => self.make_wait(position, intent, hold, round),
             },
         }
     }
 
-    fn objection_to_park(&self, position: usize, reason: Reason, tracker: &mut Tracker) -> Option<HoldCause> {
+    fn objection_to_park(
+        &mut self,
+        position: usize,
+        reason: Reason,
+        tracker: &mut Tracker,
+        now: Timestamp,
+    ) -> Option<HoldCause> {
         let stalls = self.slots[position].ordered && self.settings.order == Order::Stall;
         if stalls || self.key_of(position).is_some_and(|key| key.is_full()) {
             return Some(HoldCause::Stalled);
         }
-        if matches!(reason, Reason::Exhausted | Reason::Ceiling) && self.slots[position].is_in_outage(&tracker.guard) {
-            return Some(HoldCause::Breaker);
-        }
-        self.objection_of_budget(position, tracker)
-    }
-
-    /// Spends a park, if this message costs one and the budget has one.
-    fn objection_of_budget(&self, position: usize, tracker: &mut Tracker) -> Option<HoldCause> {
-        let costs = self.slots[position].judgement.as_ref().is_some_and(|judgement| judgement.verdict.sign_of_outage);
-        (costs && !tracker.guard.take_park()).then_some(HoldCause::ParkBudget)
+        self.objection_of_evidence(position, reason, tracker, now)
+            .or_else(|| self.objection_of_budget(position, tracker, now))
     }
 
     fn can_run_instead(&self, position: usize, hold: Option<HoldCause>) -> bool {
@@ -189,10 +181,13 @@ impl Batch {
             receive_count: slot.message.delivery.receive_count,
             no_copy: queue.and_then(|queue| slot.why_no_copy(queue)),
             untried: slot.judgement.is_none(),
-            is_retry: matches!(hold, None | Some(HoldCause::Early | HoldCause::ParkBudget))
+            is_retry: matches!(hold, None | Some(HoldCause::Early | HoldCause::ParkBudget | HoldCause::Incident))
                 && !slot.is_in_outage(&round.tracker.guard),
+            is_unexplained: matches!(intent, Intent::Leave),
             can_run: self.can_run_instead(position, hold),
-            has_news: in_long_outage && !slot.carried().is_some_and(|copy| copy.outage),
+            has_news: in_long_outage
+                && !round.tracker.guard.is_shared()
+                && !slot.carried().is_some_and(|copy| copy.outage),
         };
         let delay = match choose(&waiter, queue, round.now) {
             Choice::Leave => None,
@@ -275,6 +270,7 @@ impl Batch {
         self.slots[position].step =
             Step::Sending { intent: Intent::Park(reason), outcome: Outcome::Parked { reason, unsent_context } };
         self.park_in_key(position);
+        round.tracker.guard.parked();
         round.plan.sends.push(Planned { position, to: Destination::DeadLetters, outgoing });
     }
 }

@@ -97,11 +97,9 @@ pub(super) struct Slot {
 
 impl Slot {
     pub(super) fn new(message: Message, seen: Seen) -> Self {
-        let failed_before_copy =
-            message.context.as_ref().is_some_and(|past| past.state == State::Copy && past.attempts > 0);
+        let is_copy = message.context.as_ref().is_some_and(|past| past.state == State::Copy);
         Self {
-            may_have_failed: failed_before_copy
-                || message.delivery.receive_count.saturating_sub(1) > seen.idle_receives,
+            may_have_failed: is_copy || message.delivery.receive_count.saturating_sub(1) > seen.idle_receives,
             message: Arc::new(message),
             step: Step::Untried,
             follower: None,

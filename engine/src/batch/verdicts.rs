@@ -23,7 +23,7 @@ impl Batch {
             can_retry_now: slot.quick_retries < self.settings.quick_retries
                 && !self.closed
                 && self.can_finish(false, tracker, now)
-                && tracker.outage().is_none(),
+                && !slot.is_held(tracker),
             age_ms: millis_since(slot.born_at()),
             failing_for_ms: millis_since(slot.first_received_at()),
             receives_left: max_receives.map(|most| most.saturating_sub(slot.message.delivery.receive_count)),
@@ -56,11 +56,8 @@ impl Batch {
             return Some(wait::backoff(FIRST_QUICK_PAUSE, slot.quick_retries).mul_f64(0.5 + self.jitter.f64()));
         }
         let intent = intent_of(&judgement, slot, &self.settings, tracker.queue().map(|queue| &**queue));
-        // A handler may list a message only to put it off, which is no reason to hold others.
-        if judgement.verdict.sign_of_outage && !judgement.knows_nothing() {
-            tracker.guard.failed(now);
-        }
         slot.judgement = Some(Box::new(judgement));
+        self.count_failure(position, tracker, now);
         self.intend(position, intent);
         None
     }
@@ -106,7 +103,7 @@ fn is_owed_more(judgement: &JudgedFailure, slot: &Slot, queue: &QueueInfo) -> bo
 
 impl JudgedFailure {
     /// Whether the handler gave no error, and no rule of the user's had anything to say.
-    fn knows_nothing(&self) -> bool {
+    pub(super) fn knows_nothing(&self) -> bool {
         let no_opinion = self.fault.is_some() || self.verdict.is_stock() && self.verdict.class == Class::Unknown;
         no_opinion && self.failure.is_unexplained()
     }

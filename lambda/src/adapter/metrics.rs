@@ -86,6 +86,8 @@ fn counts(report: &Report) -> BTreeMap<&'static str, u64> {
         Signal::BreakerOpened => "BreakerOpened",
         Signal::BreakerClosed => "BreakerClosed",
         Signal::ParkBudgetEmpty => "ParkBudgetEmpty",
+        Signal::IncidentOpened => "IncidentOpened",
+        Signal::IncidentClosed => "IncidentClosed",
     });
     for name in report.decisions.iter().flat_map(names).flatten().chain(signals) {
         *counts.entry(name).or_default() += 1;

@@ -85,9 +85,13 @@ impl Adapter {
             broker = Arc::new(Untouched(Some(broker)));
         }
         let mut driver = Driver::builder(broker, policy.clone());
-        if settings.needs_store() {
-            let table = vars.text(DynamoStore::TABLE_VARIABLE).ok_or(Error::NoStateTable)?;
-            driver = driver.store(Arc::new(DynamoStore::new(aws.clone(), table)));
+        match vars.text(DynamoStore::TABLE_VARIABLE).filter(|_| !observing) {
+            Some(table) => {
+                let store = Arc::new(DynamoStore::new(aws.clone(), table));
+                driver = driver.store(store.clone()).share_guard(store);
+            }
+            None if settings.needs_store() => return Err(Error::NoStateTable),
+            None => {}
         }
         Ok(Self {
             observer: observing.then(|| Observer::new(policy, settings.clone(), &finish)),
@@ -149,7 +153,8 @@ impl Adapter {
                 Some(observer) => Box::pin(self.run_observed(observer, arrival, invocation, handler.clone())).await,
                 None => self.process(arrival, invocation, handler.clone()).await,
             };
-            if let (Some(pausing), Some(outage)) = (&self.auto_pause, report.outage) {
+            if let (Some(pausing), Some(outage)) = (&self.auto_pause, report.outage.filter(|outage| outage.holds_fresh))
+            {
                 Box::pin(pausing.consider(self, &queue, &report, outage, invocation)).await;
             }
             reports.push((queue, report));

@@ -91,7 +91,12 @@ impl Adapter {
         let records: usize = reports.iter().map(|(_, report)| report.decisions.len()).sum();
         let staying_records: Vec<_> = reports.iter().flat_map(|(_, report)| staying(report)).collect();
         // Failing the invocation needs no flag and no look-up, so a whole fleet can do it.
-        if self.partial_failures.is_some() && reports.iter().any(|(_, report)| report.outage.is_some()) {
+        if self.partial_failures.is_some()
+            && reports
+                .iter()
+                .filter_map(|(_, report)| report.outage)
+                .any(|outage| outage.holds_fresh || staying_records.len() == records)
+        {
             return Err(self.fail_with(InvokeError::Outage, reports, invocation).await);
         }
         if unwrapped.failed && records > 1 && staying_records.len() == records {

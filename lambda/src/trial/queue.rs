@@ -122,7 +122,11 @@ impl Source for TrialQueue {
     }
 }
 
-impl Broker for TrialQueue {}
+impl Broker for TrialQueue {
+    fn timeline(&self) -> Option<Arc<dyn Timeline>> {
+        Some(Arc::new(self.clone()))
+    }
+}
 
 impl Timeline for TrialQueue {
     fn next_due(&self, _queue: &str) -> Result<Option<Timestamp>> {

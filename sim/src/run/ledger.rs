@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::Duration;
 
 use backstop_driver::Report;
-use backstop_engine::{Content, Context, Delivery, Outcome, Reason, Signal, State};
+use backstop_engine::{Content, Context, Delivery, HoldCause, Outcome, Reason, Signal, State};
 
 use super::World;
 use crate::{Outage, Scenario, Summary};
@@ -25,6 +25,7 @@ struct Account {
     listed_late: bool,
     /// A hash of the id that it had when it last succeeded. A redrive gives it another.
     succeeded_as: u32,
+    was_held: bool,
     /// Set once it has been counted as anything other than lost.
     counted: bool,
 }
@@ -146,10 +147,17 @@ impl Ledger {
     pub(super) fn note(&mut self, scenario: &Scenario, report: &Report) {
         let openings = report.signals.iter().filter(|signal| **signal == Signal::BreakerOpened);
         self.summary.breaker_openings += openings.count() as u64;
+        self.summary.incidents += u64::from(report.signals.contains(&Signal::IncidentOpened));
         for decision in &report.decisions {
             self.summary.policy_faults += u64::from(decision.judgement.as_ref().is_some_and(|j| j.fault.is_some()));
             let Some(number) = scenario.number_in(decision.message.body()) else { continue };
             match decision.outcome {
+                Outcome::Waiting { hold: Some(HoldCause::Breaker), .. } => {
+                    let is_hit = met_outage(scenario, number)
+                        && scenario.outage.as_ref().is_some_and(|outage| scenario.is_hit_by(outage, number));
+                    let first_hold = !std::mem::replace(&mut self.accounts[number as usize].was_held, true);
+                    self.summary.healthy_held += u64::from(first_hold && !is_hit && !scenario.is_poison(number));
+                }
                 Outcome::Discarded => drop(self.discarded.insert(number)),
                 Outcome::Parked { reason: Reason::Follows, .. } => {
                     let Account { succeeded_as, listed_late, .. } = self.accounts[number as usize];

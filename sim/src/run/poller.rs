@@ -18,6 +18,10 @@ use crate::{Consumer, Instance, Response};
 /// From a receive to its invocation.
 const DISPATCH: Duration = Duration::from_millis(10);
 
+/// Lambda starts with this many instances, and adds up to 300 a minute.
+const FIRST_INSTANCES: u32 = 5;
+const SCALING_STEP: Duration = Duration::from_millis(200);
+
 struct Running {
     instance: Box<dyn Instance>,
     sandbox: Arc<Sandbox>,
@@ -28,7 +32,10 @@ struct Running {
 pub(super) async fn run(world: &Arc<World>, consumer: &dyn Consumer, progress: &dyn Fn(u64)) {
     let World { scenario, sqs, queue, dice, .. } = &**world;
     let mut producing = pin!(world.produce().fuse());
-    let mut idle: VecDeque<Option<Running>> = (0..scenario.fleet.instances).map(|_| None).collect();
+    let first_instances =
+        if scenario.fleet.scales { scenario.fleet.instances.min(FIRST_INSTANCES) } else { scenario.fleet.instances };
+    let (mut instances, mut next_instance_at) = (first_instances, world.start + SCALING_STEP);
+    let mut idle: VecDeque<Option<Running>> = (0..first_instances).map(|_| None).collect();
     let mut invocations = JoinSet::new();
     let mut duplicates: VecDeque<(Instant, Vec<Delivery>)> = VecDeque::new();
     while !(producing.is_terminated()
@@ -41,13 +48,19 @@ pub(super) async fn run(world: &Arc<World>, consumer: &dyn Consumer, progress: &
             biased;
             () = &mut producing, if !producing.is_terminated() => continue,
             Some(ended) = invocations.join_next() => {
-                idle.push_back(ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic())));
+                let instance = ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                if scenario.fleet.scales { idle.push_front(instance) } else { idle.push_back(instance) }
                 let sample = world.sample();
                 progress(sample.handled + sample.dead_letters);
                 continue;
             }
             () = sleep_until(next_duplicate.unwrap_or(world.start)), if next_duplicate.is_some() && !idle.is_empty() => {
                 duplicates.pop_front().map(|(_, batch)| batch).unwrap_or_default()
+            }
+            () = async { sleep_until(next_instance_at).await; sqs.ready(queue).await }, if idle.is_empty() && instances < scenario.fleet.instances => {
+                idle.push_back(None);
+                (instances, next_instance_at) = (instances + 1, Instant::now() + SCALING_STEP);
+                continue;
             }
             () = sqs.ready(queue), if !idle.is_empty() => sqs.take(queue, scenario.fleet.batch_size),
         };

@@ -54,8 +54,16 @@ impl Sandbox {
     }
 
     pub(super) fn site(self: &Arc<Self>, broker: Arc<dyn Broker>) -> Site {
-        let World { sqs, dice, .. } = &*self.world;
-        Site { broker, store: self.clone(), clock: sqs.clock(), handler: self.clone(), seed: dice.below(u64::MAX) }
+        let World { scenario, sqs, dice, .. } = &*self.world;
+        let shares_guard = scenario.fleet.state_table;
+        Site {
+            broker,
+            store: self.clone(),
+            shares_guard,
+            clock: sqs.clock(),
+            handler: self.clone(),
+            seed: dice.below(u64::MAX),
+        }
     }
 
     pub(super) fn take_in(&self, deliveries: &[Delivery], since: Instant) {
@@ -113,7 +121,7 @@ impl Sandbox {
         if scenario.is_poison(number) && !mended.load(Ordering::Relaxed) {
             return Err(scenario.traffic.poison_failure.clone());
         }
-        if let Some(outage) = outage {
+        if let Some(outage) = outage.filter(|outage| scenario.is_hit_by(outage, number)) {
             return Err(outage.failure.clone());
         }
         if scenario.is_flaky(number, call) {

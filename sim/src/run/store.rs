@@ -16,6 +16,7 @@ const NEVER: Timestamp = Timestamp::from_millis(u64::MAX);
 impl Sandbox {
     async fn on_store<T>(&self, apply: impl FnOnce() -> T) -> Result<T> {
         let dice = &self.world.dice;
+        self.world.ledger.lock().summary.table_requests += 1;
         dice.before_call();
         sleep(LATENCY).await;
         if !dice.upsets(dice.chaos.store) {

@@ -1,4 +1,4 @@
-use backstop_driver::{Broker, Error, Hide, Receive, Sink, Source};
+use backstop_driver::{Error, Hide, Receive, Sink, Source};
 use backstop_engine::{Attribute, Content};
 
 use super::*;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use backstop_driver::{Bulk, Receive, Sink, Source};
+use backstop_driver::{Bulk, Receive, Source};
 use backstop_engine::{Class, Content, Message, Outgoing};
 use backstop_sqs::Sqs;
 use backstop_tests::{Ministack, eventually, example};

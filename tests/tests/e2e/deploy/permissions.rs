@@ -7,7 +7,7 @@ use serde_json::json;
 use super::*;
 
 const ACTION: &str = r"\b((?:sqs|lambda|s3|dynamodb|kms|sts|cloudwatch):[A-Z]\w+)";
-const FUNCTION_CRATES: [&str; 3] = ["queue/src", "host/src", "lambda/src"];
+const FUNCTION_CRATES: [&str; 4] = ["aws/src", "brokers/sqs/src", "host/src", "lambda/src"];
 /// In the same crates, but only the command reaches them.
 const COMMAND_ONLY: [&str; 3] = ["s3:PutObject", "sqs:ListDeadLetterSourceQueues", "sts:GetCallerIdentity"];
 /// SQS makes these on the function's behalf.

@@ -1,6 +1,7 @@
 //! The real driver and the stock policy in virtual time.
 
 mod command;
+mod evidence;
 mod faults;
 mod order;
 mod outages;

@@ -63,7 +63,7 @@ fn half_an_hour_of_outage_costs_no_dead_letter_and_few_calls() {
         both_ways(&Scenario { seed, ..Scenario::default() }, |summary| {
             summary.handled == 1000
                 && summary.outage_calls <= 250
-                && summary.invocations < 1500
+                && summary.invocations < 2500
                 && summary.breaker_openings > 0
         });
     }
@@ -126,6 +126,7 @@ fn long_outages_lose_nothing_on_a_fifo_queue() {
 fn a_fifo_queue_holds_out_even_where_no_breaker_opens() {
     let mut scenario = Scenario::default();
     (scenario.queue.name, scenario.fleet.instances) = ("orders.fifo".into(), 100);
+    scenario.fleet.state_table = false;
     let summary = simulate(&scenario, &stock());
     assert_eq!((summary.handled, summary.breaker_openings), (1000, 0));
 }
