@@ -81,9 +81,9 @@ Parameters:
     Description: The queues' key, if it is your own
   StateTable:
     Type: String
-    Default: "false"
+    Default: "true"
     AllowedValues: ["true", "false"]
-    Description: Make the table even though Idempotency and Order do not need it, for settings made in code
+    Description: Make the table through which instances share one outage guard. Idempotency and Order make it too
   Idempotency:
     Type: String
     Default: ""
@@ -475,7 +475,7 @@ Resources:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmName: !Sub "${AWS::StackName}-breaker-open"
-      AlarmDescription: Most attempts are failing, so messages are being held. Look for an outage
+      AlarmDescription: Most messages are failing, so messages are being held. Look for an outage
       AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
       Namespace: Backstop
       MetricName: BreakerOpen
@@ -488,6 +488,24 @@ Resources:
       ComparisonOperator: GreaterThanThreshold
       Threshold: 0
       TreatMissingData: ignore
+
+  IncidentAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-incident"
+      AlarmDescription: One cause is hitting many messages. The log's incident_opened line names it, as does backstop status
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: Backstop
+      MetricName: IncidentOpened
+      Dimensions:
+        - Name: Queue
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
 
   PolicyLoadAlarm:
     Type: AWS::CloudWatch::Alarm

@@ -38,9 +38,13 @@ locals {
       statistic   = "Maximum"
       threshold   = var.oldest_age_alarm
     })
+    incident = merge(local.on_a_count, {
+      description = "One cause is hitting many messages. The log's incident_opened line names it, as does backstop status"
+      metric      = "IncidentOpened"
+    })
     # While messages are held or the mapping is paused, few batches report, so silence is no recovery.
     breaker-open = merge(local.on_a_count, {
-      description = "Most attempts are failing, so messages are being held. Look for an outage"
+      description = "Most messages are failing, so messages are being held. Look for an outage"
       metric      = "BreakerOpen"
       statistic   = "Maximum"
       period      = 60

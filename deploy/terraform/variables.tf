@@ -125,9 +125,9 @@ variable "kms_key_arn" {
 }
 
 variable "state_table" {
-  description = "Whether to make the table that idempotency and park-key need."
+  description = "Whether to make the table through which instances share one outage guard. Idempotency and park-key need it too."
   type        = bool
-  default     = false
+  default     = true
 }
 
 variable "pause_after" {

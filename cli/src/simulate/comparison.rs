@@ -36,11 +36,21 @@ impl Comparison {
         let (messages, instances) =
             (count(traffic.messages.into(), "message"), count(fleet.instances.into(), "instance"));
         let kind = if queue.is_fifo() { "FIFO" } else { "standard" };
-        writeln!(f, "{messages} {arrival}, {kind} queue, {receives}, {instances}, policy {}", printable(&self.policy))?;
+        let table = if fleet.state_table { "" } else { " with no state table" };
+        writeln!(
+            f,
+            "{messages} {arrival}, {kind} queue, {receives}, {instances}{table}, policy {}",
+            printable(&self.policy)
+        )?;
         if let Some(outage) = outage {
             let (start, end) = (format_duration(outage.start), format_duration(outage.end()));
             let error = format!("{}: {}", outage.failure.error_type, outage.failure.message);
-            writeln!(f, "From {start} to {end}, every call fails with {}", printable(error.trim_end_matches(": ")))?;
+            let hit = if outage.share < 1.0 {
+                format!("{:.0}% of messages fail", outage.share * 100.0)
+            } else {
+                "every call fails".into()
+            };
+            writeln!(f, "From {start} to {end}, {hit} with {}", printable(error.trim_end_matches(": ")))?;
         }
         Ok(())
     }
@@ -66,6 +76,8 @@ impl Comparison {
         row("  in the outage", has_outage, &|run| run.outage_calls);
         row("Invocations", true, &|run| run.invocations);
         row("SQS requests", true, &|run| run.sqs_requests);
+        row("Table requests", false, &|run| run.table_requests);
+        row("Healthy messages held", false, &|run| run.healthy_held);
         row("Breaker openings", false, &|run| run.breaker_openings);
         row("Policy faults", false, &|run| run.policy_faults);
         if has_outage {

@@ -21,6 +21,7 @@ pub(super) struct Budget {
     refilled_at: Option<Timestamp>,
     /// When the present run of parks began. Successes from before it say nothing of it, and earn nothing.
     run_began: Option<Timestamp>,
+    last_drawn_at: Timestamp,
     /// Parks that were refused, and when the last of them should have come back.
     waiting: u32,
     waiting_until: Timestamp,
@@ -46,7 +47,8 @@ impl Budget {
             return;
         }
         self.spent = (self.spent - parks).max(-f64::from(self.waiting));
-        self.run_began.take_if(|_| self.waiting == 0);
+        // Things still work after the latest park, so the run is over.
+        self.run_began.take_if(|_| self.waiting == 0 && at >= self.last_drawn_at);
     }
 
     pub(super) fn refused(&mut self, back_by: Timestamp) {
@@ -69,6 +71,7 @@ impl Budget {
         self.spent += f64::from(granted);
         self.waiting = self.waiting.saturating_sub(granted);
         self.run_began.get_or_insert(began);
+        self.last_drawn_at = self.last_drawn_at.max(began);
         granted
     }
 

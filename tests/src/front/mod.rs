@@ -5,6 +5,7 @@ mod lambda;
 mod messages;
 mod queues;
 mod quota;
+mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -40,6 +41,7 @@ struct State {
     actions: Vec<String>,
     denied: BTreeSet<String>,
     mappings: Vec<Mapping>,
+    table: Option<table::Table>,
     functions: functions::Functions,
     control_plane: Quota,
     /// By queue name.
@@ -123,6 +125,11 @@ impl Front {
     /// Variables with which a command finds SQS here, and every other service `elsewhere`.
     pub fn sqs_only<'a>(&'a self, elsewhere: &'a NoRoute) -> [(&'static str, &'a str); 2] {
         [("AWS_ENDPOINT_URL", elsewhere.endpoint()), ("AWS_ENDPOINT_URL_SQS", self.endpoint())]
+    }
+
+    /// Serves a state table, under any name. There is none at first.
+    pub fn create_table(&self) {
+        self.service.state.lock().table = Some(table::Table::default());
     }
 
     /// Tags a queue.
@@ -209,7 +216,10 @@ impl Service {
             None => format!("{service}:{} {}", request.method(), request.uri().path()),
         };
         self.authorize(action.clone())?;
-        Err(unsupported(&action))
+        match (action.strip_prefix("dynamodb:"), &mut self.state.lock().table) {
+            (Some(operation), Some(table)) => table.answer(operation, &input),
+            _ => Err(unsupported(&action)),
+        }
     }
 
     fn authorize(&self, action: String) -> Result<()> {

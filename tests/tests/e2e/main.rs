@@ -5,6 +5,7 @@ mod consume;
 mod dead_letters;
 mod deploy;
 mod embedded_queue;
+mod fleet;
 mod harness;
 mod leaks;
 mod policies;

@@ -13,6 +13,25 @@ use super::Desk;
 const PARKS: &str = "[[case]]\nname = 'a <closed> ledger'\nerror-type = 'LedgerClosed'\nexpect.action = 'park'";
 
 #[test]
+fn a_policy_that_would_drain_the_queue_is_published_only_on_request() {
+    let folder = tempfile::tempdir().unwrap();
+    let rules = "[[rule]]\nname = \"all\"\nerror-type = \"ConnectionRefusedError\"\nclass = \"permanent\"\nsign-of-outage = false\n";
+    std::fs::write(folder.path().join("rules.toml"), rules).unwrap();
+    let publish = |options: &[&str]| {
+        let mut command = backstop_tests::backstop(backstop_tests::no_aws());
+        command
+            .current_dir(&folder)
+            .args(["policy", "publish", "rules.toml", "live.wasm"])
+            .args(options)
+            .output()
+            .unwrap()
+    };
+    let refused = String::from_utf8(publish(&[]).stderr).unwrap();
+    assert!(refused.contains("1000 of 1000") && !folder.path().join("live.wasm").exists(), "{refused}");
+    assert!(publish(&["--allow-drain"]).status.success() && folder.path().join("live.wasm").exists());
+}
+
+#[test]
 fn test_gives_a_status_differences_and_junit() {
     let desk = Desk::new(no_aws());
     desk.write("cases.toml", PARKS);
