@@ -88,8 +88,7 @@ impl Run {
         let Ok(mut turns) = tokio::time::timeout(limit, self.queue.turns.lock()).await else { return };
         let now = clock.now();
         let outage = self.queue.tracker.lock().outage();
-        let probe_is_due =
-            occasion == Occasion::BeforeRunning && outage.is_some_and(|outage| now >= outage.next_fresh_probe);
+        let probe_is_due = outage.is_some_and(|outage| claim.needs_probe(outage, now));
         let is_urgent = claim.needs_parks() || probe_is_due || outage.is_some() != turns.was_open;
         let has_turn = now >= turns.read_at || occasion == Occasion::AfterRunning && now >= turns.write_at;
         let resting =

@@ -18,6 +18,7 @@ use crate::Report;
 /// The rest ends when the oldest message known has had this share of its retention. The remainder is
 /// for messages older than any seen, since a queue need not give its oldest first.
 const RESTING_SHARE: u32 = 4;
+const LONGEST_BLIND_REST: Duration = Duration::from_hours(3);
 /// How old an outage must be for a look-ahead, where the failures point to the dependency.
 const DEPENDENCY_PATIENCE: Duration = Duration::from_mins(10);
 /// Each look-ahead waits until the outage is this many times as old as at the last.
@@ -95,7 +96,13 @@ impl Pace {
     /// When the worker must poll freely again, if the outage lasts.
     pub(super) fn rest_ends(&self) -> Timestamp {
         let longest = self.retention / RESTING_SHARE;
-        self.rest.as_ref().map(|rest| rest.oldest_sent_at + longest).unwrap_or_default()
+        // A message that it has never seen may be far older, and must still be met within the engine's margin.
+        let blind =
+            if self.retention == Duration::MAX { Duration::MAX } else { (self.retention / 20).min(LONGEST_BLIND_REST) };
+        self.rest
+            .as_ref()
+            .map(|rest| (rest.oldest_sent_at + longest).min(rest.outage_began + blind))
+            .unwrap_or_default()
     }
 
     /// Counts the messages of a poll. Returns whether it was part of a look-ahead.

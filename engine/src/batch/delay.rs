@@ -50,7 +50,7 @@ impl Batch {
 fn wants_more_waits(slot: &Slot, waits_left: u32) -> bool {
     let Some(judgement) = &slot.judgement else { return false };
     let JudgedFailure { verdict, history, .. } = &**judgement;
-    let uses_every_receive = verdict.is_stock() && verdict.class == Class::Unknown;
+    let uses_every_receive = verdict.is_stock() && verdict.class != Class::Permanent;
     uses_every_receive || verdict.attempt_limit.is_some_and(|limit| limit.saturating_sub(history.attempts) > waits_left)
 }
 

@@ -75,7 +75,9 @@ fn intent_of(judgement: &JudgedFailure, slot: &Slot, settings: &Settings, queue:
         Action::RetryNow | Action::RetryAfter(_) => Intent::Retry(verdict.action.wait(history.attempts)),
         Action::Park if verdict.class == Class::Permanent => return Intent::Park(Reason::Permanent),
         Action::Park => match queue.filter(|queue| verdict.is_stock() && is_owed_more(judgement, slot, queue)) {
-            Some(queue) => Intent::Retry(queue.visibility),
+            Some(queue) => Intent::Retry(
+                queue.visibility.max(Duration::from_millis(judgement.failure.retry_after_ms.unwrap_or(0).into())),
+            ),
             None => return Intent::Park(Reason::Exhausted),
         },
         Action::Discard if settings.allow_discard => return Intent::Discard,
@@ -90,14 +92,15 @@ fn intent_of(judgement: &JudgedFailure, slot: &Slot, settings: &Settings, queue:
 /// receives may never have reached the handler.
 fn is_owed_more(judgement: &JudgedFailure, slot: &Slot, queue: &QueueInfo) -> bool {
     let JudgedFailure { verdict, history, .. } = judgement;
-    let Some(max_receives) = queue.max_receives.filter(|_| verdict.class == Class::Unknown) else { return false };
+    let Some(max_receives) = queue.max_receives else { return false };
     let can_wait = !queue.fifo || history.receives_left != Some(0);
     let known_attempts = match slot.carried() {
         Some(copy) => copy.attempts.saturating_add(slot.message.delivery.receive_count),
         None => slot.seen.failed_calls,
     };
-    let owed_attempts =
-        history.attempts < max_receives || verdict.attempt_limit.is_some_and(|most| known_attempts < most);
+    let barely_tried =
+        verdict.class == Class::Unknown && verdict.attempt_limit.is_some_and(|most| known_attempts < most);
+    let owed_attempts = history.attempts < max_receives || barely_tried;
     can_wait && (owed_attempts || Duration::from_millis(history.failing_for_ms.into()) < queue.patience())
 }
 

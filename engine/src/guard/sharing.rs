@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 
-use super::Guard;
 use super::snapshot::{Evidence, GuardState};
+use super::{Guard, Outage};
 use crate::{GuardSettings, Timestamp};
 
 /// What a batch needs from the fleet's guard.
@@ -18,6 +18,11 @@ pub struct Claim {
 }
 
 impl Claim {
+    /// Whether it asks for a probe that, as far as this instance knows, is due.
+    pub fn needs_probe(&self, outage: Outage, now: Timestamp) -> bool {
+        self.probe.is_some_and(|never_failed| outage.probe_is_due(never_failed, now))
+    }
+
     /// Whether it asks for parks.
     pub fn needs_parks(&self) -> bool {
         self.parks > 0

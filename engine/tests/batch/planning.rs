@@ -64,6 +64,11 @@ impl Scene {
         self.follower = true;
     }
 
+    fn incident(&mut self) {
+        self.failure = Failure::default();
+        self.rig.fail_others(8, verdict(Class::Unknown, Action::RetryAfter(seconds(5)), "odd"));
+    }
+
     fn spend_budget(&mut self) {
         self.rig.settings.guard.park_budget = 1;
         self.rig.fail_others(1, verdict(Class::Permanent, Action::Park, "poison"));
@@ -163,6 +168,7 @@ fn verdicts() {
 fn what_is_not_understood_gets_what_its_queue_would_give() {
     check(&[
         ("an unknown error keeps the queue's receives", |s| { s.stock_gives_up(); s.receive(3) }, "run a1, hide a1 180s => retry, stays"),
+        ("so does a transient one that the stock rules give up on", |s| { s.stock_gives_up(); s.verdict.as_mut().unwrap().class = Class::Transient; s.receive(3) }, "run a1, hide a1 180s => retry, stays"),
         ("and the queue's time", |s| { s.stock_gives_up(); s.copied(Context { attempts: 5, step: 5, hops: 1, ..Context::default() }) }, "run a1, hide a1 180s => retry, stays"),
         ("then it is parked", |s| { s.stock_gives_up(); s.aged(seconds(720)); s.copied(Context { attempts: 5, step: 5, hops: 1, ..Context::default() }) }, "run a1, send to the DLQ => parked exhausted, gone"),
         ("throttled receives are not its attempts", |s| { s.stock_gives_up(); s.aged(seconds(720)); s.receive(5) }, "run a1, copy for 180s => retry, gone"),
@@ -212,8 +218,11 @@ fn the_guard() {
         ("a hold that is refused becomes a run", |s| { s.rig.open_breaker(); s.refuses_hides = true }, "hide a1 70s, run a1, hide a1 70s => retry, stays"),
         ("nothing is held on a queue that cannot be described", |s| { s.rig.open_breaker(); s.rig.queue = Err("denied".into()) }, "run a1 => retry, stays"),
         ("a held message that cannot wait is run", |s| { s.rig.open_breaker(); s.receive(5); s.copied(Context { hops: 12, ..Context::default() }) }, "run a1, send to the DLQ => parked out-of-hops, gone"),
-        ("a long outage is told to other instances", |s| { s.rig.open_breaker(); s.aged(Duration::from_hours(2)) }, "copy for 900s => held breaker, gone"),
+        ("a long outage is told to other instances", |s| { s.rig.open_breaker(); s.aged(Duration::from_hours(2)) }, "copy for 360s => held breaker, gone"),
         ("nothing is exhausted in an outage", |s| { s.rig.open_breaker(); s.rig.now = NOW + seconds(30); s.says(Class::Transient, Action::Park, "mine") }, "run a1, hide a1 60s => held breaker, stays"),
+        ("nor in an incident", |s| { s.incident(); s.says(Class::Unknown, Action::Park, "mine") }, "run a1, hide a1 70s => held incident, stays"),
+        ("but for another cause", |s| { s.incident(); s.failure = Failure::new("Other", "no"); s.says(Class::Unknown, Action::Park, "mine") }, "run a1, send to the DLQ => parked exhausted, gone"),
+        ("or after twelve hours", |s| { s.incident(); s.aged(Duration::from_hours(12)); s.says(Class::Unknown, Action::Park, "mine") }, "run a1, send to the DLQ => parked exhausted, gone"),
         ("an empty budget holds poison", |s| { s.spend_budget(); s.poison() }, "run a1, hide a1 70s => held park-budget, stays"),
         ("but not what is no sign of an outage", |s| { s.spend_budget(); s.poison(); s.verdict.as_mut().unwrap().sign_of_outage = false }, "run a1, send to the DLQ => parked permanent, gone"),
     ]);

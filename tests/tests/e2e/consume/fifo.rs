@@ -171,7 +171,7 @@ async fn a_release_during_a_replay_is_not_undone() {
 #[tokio::test(start_paused = true)]
 async fn a_lease_is_renewed_across_the_rounds_of_a_group_that_keeps_parking() {
     let rig = fifo(Order::Continue, 5);
-    rig.put(&["a1", "a2", "a3", "a4", "a5", "a6"]);
+    rig.put(&["a1", "a2", "a3", "a4", "a5"]);
     let driver = Driver::builder(Arc::new(rig.sqs.clone()), rig.policy.clone()).clock(rig.sqs.clock()).build();
     let handler = Arc::new(|_: Job| async {
         tokio::time::sleep(8 * SECOND).await;
@@ -179,5 +179,5 @@ async fn a_lease_is_renewed_across_the_rounds_of_a_group_that_keeps_parking() {
     });
     let arrival = Arrival { queue: rig.queue.as_str().into(), fifo: true, deliveries: rig.sqs.take(&rig.queue, 10) };
     driver.process(arrival, handler, Allowance::Lease(30 * SECOND)).await;
-    assert_eq!((rig.dead_letters().len(), rig.sqs.take(&rig.queue, 10)), (6, vec![]));
+    assert_eq!((rig.dead_letters().len(), rig.sqs.take(&rig.queue, 10)), (5, vec![]));
 }

@@ -36,7 +36,7 @@ fn an_outage_that_outlasts_retention_loses_nothing() {
         for scenario in [&mut quick, &mut slow] {
             scenario.queue.name = name.into();
             let summary = play(scenario);
-            assert_eq!((summary.lost, summary.dead_letters), (0, 300), "{name}: {summary:?}");
+            assert_eq!((summary.lost, summary.handled + summary.dead_letters), (0, 300), "{name}: {summary:?}");
         }
     }
 }
