@@ -63,14 +63,15 @@ impl Broker for Topics {
 
     fn open_dead_letter(&self, queue: Arc<str>, delivery: Delivery) -> Message {
         let header = |name| delivery.content.attributes[name].as_text().unwrap().to_owned();
-        let error = Some(Failure::new(header("error"), ""));
+        let error = Some(Failure::new(header("error"), header("text")));
         let context = Context { id: delivery.id.clone(), source: header("from"), error, ..Context::default() };
         Message { delivery, queue, context: Some(context.into()) }
     }
 }
 
 async fn with_foreign_letters(rig: &Rig, private: Option<String>) -> DeadLetters {
-    let headers = [("error".into(), Attribute::text("Ledger")), ("from".into(), Attribute::text(&rig.queue))];
+    let headers = [("error", "Ledger"), ("text", "Fernando is overdrawn"), ("from", &rig.queue), ("user", "Fernando")];
+    let headers = headers.map(|(name, value)| (name.into(), Attribute::text(value)));
     (0..25).for_each(|_| rig.put(&rig.dlq, Content { attributes: headers.clone().into(), ..Content::new("x") }));
     let service = Service::new(Arc::new(Topics { sqs: rig.sqs.clone(), private }), rig.sqs.clock());
     DeadLetters::open(service, &rig.queue).await.unwrap()
@@ -81,7 +82,8 @@ async fn another_tools_letters_are_summarised_with_no_depth_to_go_by() {
     let rig = Rig::new("orders");
     let summary = with_foreign_letters(&rig, None).await.summary(&Filter::default(), || {}).await.unwrap();
     assert_eq!((summary.depth, summary.matched, summary.coverage.gap), (None, 25, None));
-    assert!(matches!(&summary.causes[..], [only] if only.cause.error.starts_with("Ledger")), "{:?}", summary.causes);
+    let causes: Vec<_> = summary.causes.iter().map(|counted| &counted.cause.error).collect();
+    assert_eq!(causes, ["Ledger: # is overdrawn"]);
 }
 
 #[tokio::test(start_paused = true)]
