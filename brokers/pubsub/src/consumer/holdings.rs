@@ -5,18 +5,20 @@
 //! message behind it, and bring back those that were done.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use backstop_driver::{Backlog, Error, Hide, Receive, Result};
 use backstop_engine::{Delivery, Timestamp};
+use lru::LruCache;
 
 use super::lease::{KEPT, Lane, Lease};
 
 /// While ordered messages of this size or number are waiting, no more are pulled.
 const MOST_BYTES: usize = 256 << 20;
 const MOST_MESSAGES: usize = 100_000;
+const MOST_REMEMBERED: NonZeroUsize = NonZeroUsize::new(100_000).unwrap();
 
-#[derive(Default)]
 pub(super) struct Holdings {
     /// By the id of the delivery.
     leases: HashMap<String, Lease>,
@@ -24,11 +26,25 @@ pub(super) struct Holdings {
     fresh: VecDeque<Delivery>,
     ordered: Backlog<()>,
     handouts: u64,
+    /// When each unfinished message was first given out here. Google does not say when it was first delivered.
+    first_given: LruCache<String, Timestamp>,
+}
+
+impl Default for Holdings {
+    fn default() -> Self {
+        Self {
+            leases: HashMap::new(),
+            fresh: VecDeque::new(),
+            ordered: Backlog::default(),
+            handouts: 0,
+            first_given: LruCache::sparse(MOST_REMEMBERED),
+        }
+    }
 }
 
 impl Holdings {
     /// Takes in a pulled message. Returns false if it has come early, so that its deadline needs setting.
-    pub(super) fn admit(&mut self, delivery: Delivery, mut lease: Lease, is_ordered: bool, now: Timestamp) -> bool {
+    pub(super) fn admit(&mut self, delivery: Delivery, mut lease: Lease, waits_here: bool, now: Timestamp) -> bool {
         // Leases are best effort, so Google may send again what is still running or waiting here.
         if let Some(known) = self.leases.get_mut(&delivery.id).filter(|known| known.wanted_until > now) {
             known.continue_as(lease);
@@ -38,7 +54,7 @@ impl Holdings {
         let id = delivery.id.clone();
         if is_due {
             lease.wanted_until = KEPT;
-            match is_ordered && delivery.content.group.is_some() {
+            match waits_here {
                 true => self.ordered.push(delivery, (), true, now),
                 false => self.fresh.push_back(delivery),
             }
@@ -60,6 +76,7 @@ impl Holdings {
         let mut too_long = Vec::new();
         for (place, delivery) in deliveries.iter_mut().enumerate() {
             let Some(lease) = self.leases.get_mut(&delivery.id) else { continue };
+            delivery.first_received_at = *self.first_given.get_or_insert(delivery.id.clone(), || now);
             self.handouts += 1;
             lease.handout = self.handouts;
             let backlog_receipt =
@@ -106,6 +123,7 @@ impl Holdings {
 
     /// Forgets a message that has been acknowledged, which lets its key go on.
     pub(super) fn finish(&mut self, id: &str) {
+        self.first_given.pop(id);
         if let Some(receipt) = self.leases.remove(id).and_then(|lease| lease.backlog_receipt) {
             self.ordered.remove(&receipt).ok();
         }
@@ -119,8 +137,11 @@ impl Holdings {
             self.fresh.iter().filter(|fresh| is_picked(fresh)).map(|fresh| fresh.id.clone()).collect();
         self.fresh.retain(|fresh| !is_picked(fresh));
         let mut dropped = self.ordered.drop_where(|delivery, ()| is_picked(delivery));
-        let keys: HashSet<_> = dropped.iter().map(|(delivery, ())| delivery.content.group.clone()).collect();
-        dropped.extend(self.ordered.drop_where(|delivery, ()| keys.contains(&delivery.content.group)));
+        let keys: HashSet<_> = dropped.iter().filter_map(|(delivery, ())| delivery.content.group.clone()).collect();
+        dropped.extend(
+            self.ordered
+                .drop_where(|delivery, ()| delivery.content.group.as_ref().is_some_and(|key| keys.contains(key))),
+        );
         ids.extend(dropped.into_iter().map(|(delivery, ())| delivery.id));
         for id in &ids {
             if let Some(lease) = self.leases.get_mut(id) {

@@ -178,10 +178,12 @@ impl Consumer {
         };
         // Dead letters do not wait, so they need no more order than that in which they come.
         let is_ordered = settings.enable_message_ordering && !self.layout.is_dead_letters;
+        // The engine is not told of an ordered subscription's limit on attempts, so no wait there may spend one.
+        let spends_attempts = lane == Lane::Main && settings.max_attempts().is_some();
         let any_uncounted = received.iter().any(|received| received.delivery_attempt == 0);
         let open = |mut received: Received| {
             let ack_id = std::mem::take(&mut received.ack_id);
-            let (mut delivery, not_before) = decode(received, origin, now);
+            let (mut delivery, not_before) = decode(received, origin);
             delivery.id = id_in(lane, delivery.id);
             (delivery, Lease::new(lane, ack_id, deadline, not_before.unwrap_or(now), now))
         };
@@ -193,8 +195,9 @@ impl Consumer {
             state.retries_denied = None;
         }
         let admit = |(delivery, lease): (Delivery, Lease)| {
-            let id = delivery.id.clone();
-            (!state.holdings.admit(delivery, lease, is_ordered, now)).then_some(id)
+            let (id, waits_here) =
+                (delivery.id.clone(), is_ordered && (delivery.content.group.is_some() || spends_attempts));
+            (!state.holdings.admit(delivery, lease, waits_here, now)).then_some(id)
         };
         opened.into_iter().filter_map(admit).collect()
     }

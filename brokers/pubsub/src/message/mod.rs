@@ -76,7 +76,7 @@ pub(crate) enum Origin {
 }
 
 /// A pulled message with no receipt yet, and the time until which it should wait.
-pub(crate) fn decode(received: Received, origin: Origin, now: Timestamp) -> (Delivery, Option<Timestamp>) {
+pub(crate) fn decode(received: Received, origin: Origin) -> (Delivery, Option<Timestamp>) {
     let Message { data, mut attributes, ordering_key, message_id, publish_time } = received.message;
     // Elsewhere these attributes can only be a producer's.
     let forwarded = (origin == Origin::DeadLetters).then(|| Forwarded::take_from(&mut attributes)).flatten();
@@ -94,7 +94,6 @@ pub(crate) fn decode(received: Received, origin: Origin, now: Timestamp) -> (Del
         id: message_id,
         content: Content { body: data.into(), attributes, group, ..Content::default() },
         sent_at: forwarded.as_ref().and_then(|forwarded| forwarded.published_at).unwrap_or(publish_time),
-        first_received_at: now,
         receive_count: received.delivery_attempt.max(1).saturating_add(earlier_deliveries),
         moved_from: forwarded.map(|forwarded| forwarded.source.to_string()),
         ..Delivery::default()

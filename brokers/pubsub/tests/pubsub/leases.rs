@@ -102,3 +102,31 @@ async fn more_leases_than_fit_one_request_are_all_handed_back() {
         assert_eq!(rig.dead_letters().await.len(), 3000);
     }
 }
+
+#[tokio::test]
+async fn a_message_that_comes_back_has_been_failing_since_it_first_came() {
+    let rig = Rig::on_model().await;
+    rig.subscribe("orders", rig.forwarding(5).await).await;
+    rig.send([Content::new("order")]).await;
+    let broker = rig.connect();
+    let first = receive(&*broker, &rig.queue, 1).await.remove(0);
+    rig.model().skip(Duration::from_mins(5));
+    let second = receive(&*broker, &rig.queue, 1).await.remove(0);
+    assert_eq!((second.receive_count, second.first_received_at), (2, first.first_received_at));
+}
+
+#[tokio::test]
+async fn holds_on_an_ordered_subscription_spend_none_of_googles_attempts() {
+    let rig = Rig::on_model().await;
+    let mut settings = rig.forwarding(5).await;
+    settings["enableMessageOrdering"] = true.into();
+    rig.subscribe("orders", settings).await;
+    rig.send([keyed("a", "keyed"), Content::new("keyless")]).await;
+    let broker = rig.connect();
+    for _ in 0..8 {
+        for delivery in receive(&*broker, &rig.queue, 2).await {
+            assert_eq!(broker.hide(&rig.queue, &[&hide(&delivery, Duration::from_millis(1))]).await.unwrap(), [Ok(())]);
+        }
+    }
+    assert_eq!(rig.model().project().dropped, 0);
+}

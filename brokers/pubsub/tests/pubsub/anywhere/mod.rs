@@ -2,6 +2,7 @@
 
 pub(crate) mod cases;
 pub(crate) mod commands;
+mod conformance;
 mod order;
 mod parking;
 mod replays;
