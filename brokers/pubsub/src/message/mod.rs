@@ -47,9 +47,12 @@ pub(crate) enum Audience {
 
 /// The message to publish, or why Pub/Sub would refuse it.
 pub(crate) fn encode(content: &Content, audience: Audience) -> Result<Message, String> {
-    let ordering_key = content.group.clone().unwrap_or_default();
-    if content.key.is_some() || !content.properties.is_empty() || content.body.is_null() {
-        return Err("Pub/Sub has no place for another broker's key, properties or null body".into());
+    let ordering_key = match &content.key {
+        Some(key) => key.as_text().ok_or("its key is not text, as an ordering key must be")?.to_owned(),
+        None => content.group.clone().unwrap_or_default(),
+    };
+    if !content.properties.is_empty() || content.body.is_null() {
+        return Err("it has properties or a null body, for which there is no place".into());
     }
     if ordering_key.len() > KEY_BYTES {
         return Err(format!("its ordering key has {} bytes and the limit is {KEY_BYTES}", ordering_key.len()));

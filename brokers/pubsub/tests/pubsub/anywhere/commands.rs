@@ -43,6 +43,16 @@ async fn send_run_summary_and_redrive_finish_every_message() {
 }
 
 #[tokio::test]
+async fn send_takes_a_key_or_a_group_as_the_ordering_key() {
+    let rig = Rig::anywhere().await;
+    rig.subscribe("orders", json!({})).await;
+    for flag in ["--key", "--group"] {
+        json_of(rig.command(), &["send", &rig.queue, "--body", "order", flag, "customer"], 0);
+        assert_eq!(rig.pull("orders").await.last().unwrap()["message"]["orderingKey"], "customer");
+    }
+}
+
+#[tokio::test]
 async fn looking_makes_nothing() {
     let rig = Rig::anywhere().await;
     rig.subscribe("orders", json!({})).await;
