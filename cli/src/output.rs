@@ -9,9 +9,9 @@ use std::time::Duration;
 use anyhow::Result;
 pub(crate) use backstop_dlq::wording::{count, shell_word};
 use backstop_driver::terminal::printable;
+pub(crate) use backstop_worker::setup::stop_signal;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use tokio::signal::unix::{SignalKind, signal};
 
 /// How a command ended, short of an error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,15 +96,4 @@ pub(crate) fn progress(total: Option<u64>) -> ProgressBar {
     bar.set_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));
     bar.enable_steady_tick(Duration::from_millis(200));
     bar.with_finish(indicatif::ProgressFinish::AndClear)
-}
-
-/// From now on, Ctrl-C and SIGTERM end the returned future instead of the process.
-pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

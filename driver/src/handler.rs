@@ -1,5 +1,7 @@
 //! The user's code, as the driver calls it.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use backstop_engine::{Failure, Grouping, Job, Timestamp};
 use futures_util::future::BoxFuture;
@@ -29,6 +31,11 @@ pub trait Handler: Send + Sync {
     /// queue alone until [`readiness`](Self::readiness) ends.
     fn is_away(&self) -> bool {
         false
+    }
+
+    /// What a worker should call in its place for the whole of one batch, such as one process of a pool.
+    fn for_batch(&self) -> Option<Arc<dyn Handler>> {
+        None
     }
 
     /// Returns one result for each job, in order. Jobs left without a result are run again, each

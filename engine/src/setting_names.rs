@@ -51,7 +51,9 @@ pub const OTHER_VARIABLE_NAMES: &[&str] = &[
     // Backstop gives these to a handler, which may run `backstop` itself.
     "BACKSTOP_ATTEMPT",
     "BACKSTOP_ATTRIBUTES",
+    "BACKSTOP_BODY_IS_NULL",
     "BACKSTOP_GROUP",
+    "BACKSTOP_KEY",
     "BACKSTOP_MESSAGE_ID",
     // The project's build and tests use these.
     "BACKSTOP_EVENTS_DIR",

@@ -78,6 +78,11 @@ impl Function {
         self
     }
 
+    #[doc(hidden)]
+    pub fn into_parts(self) -> (Arc<dyn Handler>, Settings) {
+        (self.handler, self.settings)
+    }
+
     /// Serves invocations until Lambda stops the process.
     pub async fn run(self) -> Result<(), Error> {
         if let Some(unset) = RUNTIME_VARIABLES.into_iter().find(|name| std::env::var_os(name).is_none()) {

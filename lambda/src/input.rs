@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use aws_lambda_events::encodings::Base64Data;
 use aws_lambda_events::sqs::{SqsMessage, SqsMessageAttribute};
-use backstop_engine::{Attribute, AttributeValue, Job};
+use backstop_engine::{Attribute, AttributeValue, Body, Job};
 use serde::de::DeserializeOwned;
 
 use crate::HandlerError;
 
-/// A handler's argument: [`Json`], [`SqsMessage`], the body as a `String`, the [`Job`] with its
-/// attempt number, or a pair of these.
+/// A handler's argument: [`Json`], [`SqsMessage`], the body as a `String`, a `Vec<u8>` or a [`Body`],
+/// what an envelope holds as a [`Payload`](crate::Payload), [`PayloadText`](crate::PayloadText) or
+/// [`S3Objects`](crate::S3Objects), the [`Job`] with its attempt number, or a pair of these.
 pub trait Input: Sized {
     /// Makes the argument. An error fails this message alone, at the stage `decode`.
     fn from_job(job: &Job) -> Result<Self, HandlerError>;
@@ -26,7 +27,7 @@ impl<T: DeserializeOwned> Input for Json<T> {
     }
 }
 
-fn text(job: &Job) -> Result<&str, HandlerError> {
+pub(crate) fn text(job: &Job) -> Result<&str, HandlerError> {
     let body = &job.message.content().body;
     body.as_text().ok_or_else(|| {
         HandlerError::new("NotText", if body.is_null() { "the body is null" } else { "the body is not UTF-8 text" })
@@ -36,6 +37,20 @@ fn text(job: &Job) -> Result<&str, HandlerError> {
 impl Input for String {
     fn from_job(job: &Job) -> Result<Self, HandlerError> {
         Ok(text(job)?.to_owned())
+    }
+}
+
+/// The exact bytes. A null body has none.
+impl Input for Vec<u8> {
+    fn from_job(job: &Job) -> Result<Self, HandlerError> {
+        Ok(job.message.content().body.as_bytes().to_vec())
+    }
+}
+
+/// The exact bytes, and whether the body is null.
+impl Input for Body {
+    fn from_job(job: &Job) -> Result<Self, HandlerError> {
+        Ok(job.message.content().body.clone())
     }
 }
 

@@ -24,19 +24,25 @@
 //!
 //! [`Trial`] tests a handler and a policy together with no AWS.
 
+// The hidden modules serve Backstop's own programs, and may change in any release.
+#[doc(hidden)]
 pub mod adapter;
 mod error;
 mod function;
 mod handler_error;
 mod input;
+#[doc(hidden)]
 pub mod logging;
 mod mode;
 mod panics;
+mod payload;
+#[doc(hidden)]
 pub mod settings;
 mod threads;
 mod trial;
 mod typed;
 #[cfg(unix)]
+#[doc(hidden)]
 pub mod wrap;
 
 pub use aws_lambda_events::sqs::SqsMessage;
@@ -45,4 +51,9 @@ pub use error::Error;
 pub use function::{Function, run};
 pub use handler_error::HandlerError;
 pub use input::{Input, Json};
+pub use payload::{Payload, PayloadText, S3Object, S3Objects};
 pub use trial::{Trial, TrialResult};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/lambda.md")]
+struct Manual;

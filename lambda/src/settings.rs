@@ -16,7 +16,7 @@ pub enum Program {
     Wrapper,
     /// `backstop run --lambda`.
     LocalFunction,
-    /// `backstop run` with a command.
+    /// `backstop run` with a command or `--http`, or a Rust worker.
     Worker,
     /// `backstop simulate`.
     Simulation,
@@ -44,9 +44,7 @@ impl Program {
 
     /// [`admit`](Self::admit), with a warning in the log for each name that Backstop does not know.
     pub(crate) fn start_with(self, vars: &Vars) -> Result<(), Error> {
-        for name in vars.unknown_names() {
-            tracing::warn!(event = "unknown_setting", name, "this is no setting of Backstop's, and has no effect");
-        }
+        warn_of_unknown_names(vars);
         self.admit(vars)
     }
 
@@ -77,7 +75,7 @@ impl Program {
     }
 
     fn admit_concurrency(self, vars: &Vars) -> Result<(), SettingError> {
-        if self.has_a_runtime() && vars.text("BACKSTOP_CONCURRENCY") != Some("1") {
+        if self == Self::Wrapper && vars.text("BACKSTOP_CONCURRENCY") != Some("1") {
             refuse(vars, "BACKSTOP_CONCURRENCY", "a wrapped handler takes one call at a time; unset it")?;
         }
         Ok(())
@@ -114,13 +112,20 @@ impl Program {
     }
 
     fn admit_metrics(self, vars: &Vars) -> Result<(), SettingError> {
-        const CURE: &str = "only a function on Lambda writes metrics; unset it here";
+        const CURE: &str = "only a function on Lambda writes CloudWatch metrics; unset it here. A worker serves its own with --metrics";
         match vars.switch("BACKSTOP_METRICS")? {
             _ if self.is_on_lambda() => Ok(()),
             Some(false) => Ok(()),
             Some(true) => refuse(vars, "BACKSTOP_METRICS", CURE),
             None => refuse(vars, "BACKSTOP_METRICS_NAMESPACE", CURE),
         }
+    }
+}
+
+/// Logs each `BACKSTOP_*` name that Backstop does not know.
+pub fn warn_of_unknown_names(vars: &Vars) {
+    for name in vars.unknown_names() {
+        tracing::warn!(event = "unknown_setting", name, "this is no setting of Backstop's, and has no effect");
     }
 }
 

@@ -19,9 +19,13 @@ where
     Arc::new(move |job: Job| {
         let handle = handle.clone();
         panics::catching(async move {
-            let input = I::from_job(&job)
-                .map_err(|error| Failure { stack: String::new(), ..error.into() }.at(Stage::Decode))?;
+            let input = I::from_job(&job).map_err(undecodable)?;
             handle(input).await.map_err(|error| error.into().into())
         })
     })
+}
+
+/// The failure of a message that cannot be made into a handler's argument.
+pub(crate) fn undecodable(error: HandlerError) -> Failure {
+    Failure { stack: String::new(), ..error.into() }.at(Stage::Decode)
 }

@@ -3,6 +3,7 @@
 mod cold;
 mod cost;
 mod embedded;
+mod handlers;
 mod memory;
 mod policy_load;
 mod redrive;
@@ -31,6 +32,7 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "verdict", about: "one verdict from a loaded policy, beside OPA", run: verdict::run },
     Suite { name: "policy-load", about: "loading policies, and batches meanwhile", run: policy_load::run },
     Suite { name: "embedded", about: "the embedded queue, flushing to disk", run: embedded::run },
+    Suite { name: "handlers", about: "backstop run with --http, beside a command", run: handlers::run },
     Suite { name: "wrapper", about: "what backstop-wrap adds to a plain handler", run: wrapper::run },
     Suite { name: "redrive", about: "replaying dead letters, with 10 ms added to each SQS call", run: redrive::speed },
     Suite { name: "backlog", about: "time and memory on a large dead-letter queue", run: redrive::backlog },

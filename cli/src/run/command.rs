@@ -22,8 +22,6 @@ use super::watchdog::Watchdog;
 const KEPT_BYTES: usize = 64 << 10;
 /// A process that the command left behind may hold its standard error open for ever.
 const DRAIN_TIME: Duration = Duration::from_millis(200);
-/// Linux refuses a variable over 128 KiB.
-const LONGEST_VARIABLE: usize = 100 << 10;
 
 pub(super) struct CommandHandler {
     command: Vec<OsString>,
@@ -65,19 +63,14 @@ impl CommandHandler {
     }
 
     async fn run(&self, job: &Job) -> io::Result<(ExitStatus, Vec<u8>)> {
-        let content = job.message.content();
-        let attributes =
-            Some(serde_json::to_string(&content.attributes)?).filter(|json| json.len() <= LONGEST_VARIABLE);
         // A file, not a pipe: were we killed while writing, the command would take part of a body for the whole.
         let mut body = tempfile::tempfile()?;
-        body.write_all(content.body.as_bytes())?;
+        body.write_all(job.message.content().body.as_bytes())?;
         body.rewind()?;
-        let mut child = Command::new(&self.command[0])
+        let mut command = Command::new(&self.command[0]);
+        let _long_values = super::variables::set(&mut command, job)?;
+        let mut child = command
             .args(&self.command[1..])
-            .env("BACKSTOP_MESSAGE_ID", job.message.id().replace('\0', ""))
-            .env("BACKSTOP_ATTEMPT", job.attempt.to_string())
-            .env("BACKSTOP_GROUP", content.group.as_deref().unwrap_or_default())
-            .env("BACKSTOP_ATTRIBUTES", attributes.unwrap_or_default())
             .stdin(body)
             .stdout(if self.divert_output { io::stderr().into() } else { Stdio::inherit() })
             .stderr(Stdio::piped())
@@ -146,5 +139,27 @@ impl Handler for CommandHandler {
             });
         }
         results
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use backstop_engine::{Body, Content, Delivery, Message};
+
+    use super::*;
+
+    async fn seen_by_a_command(content: Content) -> Vec<u8> {
+        let script = r#"{ printf '%s|' "${BACKSTOP_KEY-none}" "$BACKSTOP_BODY_IS_NULL" "$BACKSTOP_GROUP"; cat; } >&2"#;
+        let handler = CommandHandler::new(&["sh", "-c", script].map(Into::into), false).unwrap();
+        let message = Message::open("orders", Delivery { content, ..Delivery::default() }).into();
+        handler.run(&Job { position: 0, message, attempt: 1 }).await.unwrap().1
+    }
+
+    #[tokio::test]
+    async fn a_command_gets_exact_bytes_the_key_and_whether_the_body_is_null() {
+        let (key, group) = (Some(vec![b'k', 0xFF].into()), Some("g\0".into()));
+        let binary = Content { body: vec![0xFF, 0].into(), key, group, ..Content::default() };
+        assert_eq!(seen_by_a_command(binary).await, b"k%FF||g%00|\xFF\0");
+        assert_eq!(seen_by_a_command(Content { body: Body::NULL, ..Content::default() }).await, b"none|true||");
     }
 }

@@ -33,7 +33,7 @@ pub(super) async fn start(
         command
     };
     let timeout = settings.handler_timeout.unwrap_or_default();
-    let starting = LocalFunction::start(command, Mode::from_vars(vars)?, batch_size, timeout);
+    let starting = LocalFunction::start(command, Mode::from_vars(vars)?, batch_size, settings);
     let patience = timeout.max(std::time::Duration::from_mins(1));
     let started = tokio::time::timeout(patience, starting).await.ok();
     Ok(started.context("the runtime never asked for an event: is COMMAND a Lambda runtime client?")??)
@@ -70,6 +70,7 @@ impl super::Work for LocalFunction {
     }
 
     async fn broken(&self) -> anyhow::Error {
-        anyhow::Error::new(LocalFunction::broken(self).await).context("the runtime did not start again")
+        anyhow::Error::new(LocalFunction::broken(self).await)
+            .context("the runtime did not start again (if only one copy can run, use --concurrency 1)")
     }
 }

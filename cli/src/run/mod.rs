@@ -7,21 +7,21 @@ mod function;
 mod http;
 mod stderr;
 mod summary;
+mod variables;
 mod watchdog;
 
-use backstop_queue::{Opener, Purpose, Queue};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
-use backstop_driver::{Driver, Handler, Stop, Until, Worker, vars_from_env};
+use backstop_driver::{Handler, Stop, vars_from_env};
 use backstop_engine::{Settings, Vars, parse_duration};
-use backstop_host::LivePolicy;
+use backstop_queue::Queue;
+use backstop_worker::setup::{self, End, Setup};
 use tempfile::NamedTempFile;
-use tracing::level_filters::LevelFilter;
 
 use self::command::CommandHandler;
 use self::http::{Endpoint, HttpHandler};
@@ -33,12 +33,12 @@ use crate::policy::source;
 use crate::send::send_file;
 use crate::target::{EmbeddedArgs, QUEUE_HELP};
 
-/// Run a command on each message of a queue, with retries and dead letters
+/// Give each message of a queue to a command, a web server or a Lambda handler, with retries and dead letters
 ///
 /// The command gets the body on standard input. It fails by exiting with a status other than 0,
 /// and says why on standard error, as text or as a JSON error.
 ///
-/// An embedded queue is run until it is empty, and an SQS queue until Ctrl-C or SIGTERM.
+/// An embedded queue is run until it is empty, and any other until Ctrl-C or SIGTERM.
 #[derive(clap::Args)]
 #[command(after_help = "\
 BACKSTOP_* variables set everything else. Exits with 3 if it leaves messages that it could not finish.
@@ -46,6 +46,7 @@ BACKSTOP_* variables set everything else. Exits with 3 if it leaves messages tha
 Examples:
   backstop run orders.db --input orders.jsonl --skip-waits -- python3 handle.py
   backstop run orders.db --input orders.jsonl --skip-waits --lambda app.handler
+  backstop run orders --http http://127.0.0.1:8080/orders --metrics 127.0.0.1:9464
   backstop run https://sqs.eu-west-1.amazonaws.com/123456789012/orders --policy policy.wasm -- ./handle")]
 pub(crate) struct Args {
     #[arg(help = QUEUE_HELP, default_value = "backstop.db")]
@@ -57,7 +58,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "URL", conflicts_with_all = ["lambda", "command"])]
     http: Option<String>,
     /// Run a Python or Node Lambda handler, such as app.handler; COMMAND, if given, is its runtime
-    #[arg(long, value_name = "HANDLER", conflicts_with = "concurrency")]
+    #[arg(long, value_name = "HANDLER")]
     pub(crate) lambda: Option<String>,
     /// Give the Lambda handler batches of this size, as its mapping and the wrapper would [default: one record to a call]
     #[arg(long, value_name = "COUNT", requires = "lambda", value_parser = clap::value_parser!(u16).range(1..=10_000))]
@@ -74,22 +75,44 @@ pub(crate) struct Args {
     /// Keep waiting for messages when an embedded queue is empty
     #[arg(long, conflicts_with = "until_empty")]
     follow: bool,
-    /// Stop when an SQS queue is empty
+    /// Stop when a broker's queue is empty
     #[arg(long)]
     until_empty: bool,
-    /// Most commands at once [default: BACKSTOP_CONCURRENCY, or 10]
+    /// Most commands, requests or runtimes at once [default: BACKSTOP_CONCURRENCY, or 10]
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..=500))]
     concurrency: Option<u16>,
-    /// Kill a command after this long [default: BACKSTOP_HANDLER_TIMEOUT, or 15m]
+    /// Give up on a command, request or call after this long [default: BACKSTOP_HANDLER_TIMEOUT, or 15m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// Log each decision to standard error, as a worker on SQS always does
+    /// Serve Prometheus metrics at /metrics and a health check at /health, such as on 127.0.0.1:9464
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics: Option<String>,
+    /// Log each decision to standard error, as a worker on a broker always does
     #[arg(long, short)]
     verbose: bool,
     #[command(flatten)]
     shape: Shape,
     #[command(flatten)]
     embedded: EmbeddedArgs,
+}
+
+impl Args {
+    fn end(&self) -> End {
+        match self {
+            Self { skip_waits: true, .. } => End::SkippingWaits,
+            Self { follow: true, .. } => End::Never,
+            Self { until_empty: true, .. } => End::WhenEmpty,
+            _ => End::WhenFileIsEmpty,
+        }
+    }
+
+    /// Flags override variables. Dead letters will name `consumer`.
+    fn settings(&self, consumer: &str, vars: &Vars) -> Result<Settings> {
+        let mut settings = setup::settings(Settings::default(), consumer, vars)?;
+        settings.concurrency = self.concurrency.map_or(settings.concurrency, Into::into);
+        settings.handler_timeout = self.timeout.or(settings.handler_timeout);
+        Ok(settings)
+    }
 }
 
 /// A handler made of other processes.
@@ -107,55 +130,25 @@ trait Work: Handler {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let vars = vars_from_env();
-    let endpoint = args.http.as_deref().map(Endpoint::parse).transpose()?;
-    let mut settings = settings(&args, endpoint.as_ref(), &vars)?;
-    let handler: Arc<dyn Work> = match (endpoint, &args.lambda) {
-        (Some(endpoint), _) => {
-            let timeout = settings.handler_timeout.unwrap_or_default();
-            // The handler times each request itself. A call may wait for the server, post, and do both again.
-            settings.handler_timeout = Some(timeout.saturating_add(http::PATIENCE * 2).saturating_mul(2));
-            Arc::new(HttpHandler::new(endpoint, timeout)?)
-        }
-        (None, Some(name)) => Arc::new(
-            function::start(
-                name,
-                &args.command,
-                args.batch_size.map(Into::into),
-                &settings,
-                &vars,
-                globals.output.json,
-            )
-            .await?,
-        ),
-        (None, None) => Arc::new(CommandHandler::new(&args.command, globals.output.json)?),
-    };
+    let (handler, settings) = start_handler(&args, globals).await?;
     let built = built_from_rules(args.policy.as_deref())?;
-    let location = built.as_ref().map_or(args.policy.as_deref(), |file| file.path().to_str());
-    let policy = LivePolicy::with_location(location, globals.aws.clone())?;
-    let policy_version = policy.check().await.context("cannot use the policy")?;
     if args.input.is_none() && !args.follow {
         // Nothing could fill a new queue, so its name is a mistake.
         Queue::open(&args.queue, &globals.aws).await?;
     }
-    let opener = Opener::new(&globals.aws, Purpose::Consume).settings(settings.clone());
-    let target = opener.creating(args.embedded.options()).open(&args.queue).await?;
-    if let Some(timeline) = target.broker.timeline() {
-        timeline.join_consumers(args.skip_waits)?;
-    }
-    let until = match (target.broker.timeline(), args.follow, args.until_empty) {
-        (None, ..) if args.skip_waits => bail!("--skip-waits needs an embedded queue: no other's clock can be moved"),
-        (None, _, true) => Until::Empty,
-        (None, ..) | (_, true, _) => Until::Stopped,
-        (Some(timeline), ..) => Until::Drained { timeline, skip_waits: args.skip_waits },
+    let setup = Setup {
+        queue: args.queue.clone(),
+        settings,
+        aws: globals.aws.clone(),
+        policy: built.as_ref().map(|file| file.path().display().to_string()).or(args.policy.clone()),
+        create: Some(args.embedded.options()),
+        end: args.end(),
+        metrics: args.metrics.clone(),
+        logs_every_decision: args.verbose,
+        lane_threads: None,
     };
-    let mut driver = Driver::builder(target.broker.clone(), Arc::new(policy)).clock(target.clock());
-    if settings.needs_store() {
-        driver = driver.store(target.store(&vars).await?);
-    }
-    let decisions =
-        if args.verbose || target.broker.timeline().is_none() { LevelFilter::INFO } else { LevelFilter::ERROR };
-    backstop_lambda::logging::init(&vars, decisions, std::io::stderr)?;
+    let worker = setup.open().await?;
+    let target = worker.queue.clone();
 
     let mut loaded = 0;
     if let Some(path) = &args.input {
@@ -165,9 +158,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         }
     }
 
-    let endless = matches!(until, Until::Stopped);
+    let endless = worker.is_endless();
     let bar = progress((!endless).then(|| target.info.depth.total() + loaded));
-    let mut summary = Summary::new(&target.name, policy_version, loaded, target.clock());
+    let mut summary = Summary::new(&target.name, worker.policy_version.clone(), loaded, target.clock());
     let signal = stop_signal()?;
     let mut broken = None;
     let stop = async {
@@ -179,17 +172,13 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
             }
         }
         handler.wind_down();
-        bar.suspend(|| eprintln!("Stopping when the running commands end. Signal again to kill them."));
-        tokio::spawn(kill_on_second_signal(handler.clone()));
-    };
-    let worker = Worker {
-        driver: driver.settings(settings).build(),
-        queue: target.info.clone(),
-        handler: handler.clone(),
-        until,
+        if let Ok(second) = stop_signal() {
+            tokio::spawn(kill_on(second, handler.clone()));
+        }
+        bar.suspend(|| eprintln!("Stopping when the running handlers end. Signal again to stop at once."));
     };
     let stopped = worker
-        .run(stop, |report| {
+        .run(handler.clone(), stop, |report| {
             summary.add(report);
             bar.set_position(summary.finished());
             bar.set_message(summary.so_far());
@@ -218,26 +207,28 @@ fn built_from_rules(policy: Option<&str>) -> Result<Option<NamedTempFile>> {
     Ok(Some(file))
 }
 
-fn settings(args: &Args, endpoint: Option<&Endpoint>, vars: &Vars) -> Result<Settings> {
-    let mut settings = Settings::default();
-    settings.consumer_version = endpoint
-        .map(Endpoint::to_string)
-        .or(args.lambda.clone())
-        .unwrap_or_else(|| args.command[0].to_string_lossy().into_owned());
-    settings.handler_timeout = Some(Duration::from_mins(15));
-    let mut settings = settings.overridden_by(vars)?;
-    settings.concurrency = args.concurrency.map_or(settings.concurrency, Into::into);
-    if args.lambda.is_some() {
-        // Like one instance on Lambda, a runtime takes one event at a time.
-        settings.concurrency = 1;
+/// Also gives the settings that suit it.
+async fn start_handler(args: &Args, globals: &Globals) -> Result<(Arc<dyn Work>, Settings)> {
+    let (vars, divert_output) = (vars_from_env(), globals.output.json);
+    if let Some(url) = &args.http {
+        let endpoint = Endpoint::parse(url)?;
+        let mut settings = args.settings(&endpoint.to_string(), &vars)?;
+        let handler = HttpHandler::new(endpoint, settings.handler_timeout.unwrap_or_default())?;
+        settings.handler_timeout = Some(handler.longest_call());
+        return Ok((Arc::new(handler), settings));
     }
-    settings.handler_timeout = args.timeout.or(settings.handler_timeout);
-    Ok(settings)
+    if let Some(name) = &args.lambda {
+        let (settings, batch_size) = (args.settings(name, &vars)?, args.batch_size.map(Into::into));
+        let function = function::start(name, &args.command, batch_size, &settings, &vars, divert_output).await?;
+        return Ok((Arc::new(function), settings));
+    }
+    let settings = args.settings(&args.command[0].to_string_lossy(), &vars)?;
+    Ok((Arc::new(CommandHandler::new(&args.command, divert_output)?), settings))
 }
 
 /// Their messages come back when their leases run out.
-async fn kill_on_second_signal(handler: Arc<dyn Work>) -> Result<()> {
-    stop_signal()?.await;
+async fn kill_on(signal: impl Future<Output = ()>, handler: Arc<dyn Work>) {
+    signal.await;
     handler.kill_all();
     std::process::exit(Status::Interrupted as i32)
 }

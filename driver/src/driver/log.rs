@@ -4,11 +4,11 @@ use std::cell::LazyCell;
 use std::sync::atomic::Ordering;
 
 use backstop_engine::redact::strike_credentials;
-use backstop_engine::{Decision, HoldCause, Incident, Outcome, Reason, Settings, Signal};
+use backstop_engine::{Content, Decision, HoldCause, Incident, Outcome, Reason, Settings, Signal};
 use tracing::{Level, error, info, warn};
 
 use super::Report;
-use super::loggable::Loggable;
+use super::loggable::{Loggable, is_trace_id};
 use super::queue_state::QueueState;
 use crate::{Entries, Error};
 
@@ -79,6 +79,7 @@ fn log_decision(decision: &Decision, settings: &Settings) {
                 reason,
                 queue = &*message.queue,
                 id = loggable.id(),
+                trace_id = trace_id(message.content()),
                 group = message.content().group.as_deref().filter(|_| settings.log_bodies),
                 group_tag = loggable.group_tag(),
                 receive = message.delivery.receive_count,
@@ -129,6 +130,14 @@ fn log_decision(decision: &Decision, settings: &Settings) {
         Outcome::Duplicate => line!(info, "already handled"),
         Outcome::Handled => line!(info, "handled on a quick retry"),
     }
+}
+
+/// X-Ray's or else W3C's. A producer writes both headers, so only what has the shape of an id is logged.
+fn trace_id(content: &Content) -> Option<&str> {
+    let x_ray = || content.trace.as_ref()?.split(';').find_map(|part| part.trim().strip_prefix("Root="));
+    let w3c = || str::from_utf8(content.attributes.get("traceparent")?.as_bytes()).ok()?.split('-').nth(1);
+    let is_w3c_id = |id: &&str| id.len() == 32 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    x_ray().filter(|id| is_trace_id(id)).or_else(|| w3c().filter(is_w3c_id))
 }
 
 fn json(value: &impl serde::Serialize) -> String {

@@ -63,6 +63,6 @@ impl<'a> Loggable<'a> {
 }
 
 /// X-Ray's are a version, a time and a random number.
-fn is_trace_id(id: &str) -> bool {
+pub(super) fn is_trace_id(id: &str) -> bool {
     id.split('-').map(str::len).eq([1, 8, 24]) && id.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
 }

@@ -106,6 +106,7 @@ impl Absence {
         let has_no_wait_left = |delivery: &Delivery| self.queue.waits_left(delivery.receive_count, 0) == Some(0);
         Arc::new(ForBatch {
             absence: self.clone(),
+            handler: self.handler.for_batch().unwrap_or_else(|| self.handler.clone()),
             oldest_sent_at: deliveries.iter().map(|delivery| delivery.sent_at).min().unwrap_or_default(),
             cannot_go_back: deliveries.iter().any(has_no_wait_left),
             has_waited: AtomicBool::new(false),
@@ -116,6 +117,7 @@ impl Absence {
 /// Bounds how long a batch waits for a handler that is away.
 struct ForBatch {
     absence: Absence,
+    handler: Arc<dyn Handler>,
     oldest_sent_at: Timestamp,
     /// To give these up would be to park them, so they wait here for as long as retention allows.
     cannot_go_back: bool,
@@ -150,17 +152,17 @@ impl ForBatch {
 #[async_trait]
 impl Handler for ForBatch {
     fn grouping(&self) -> Grouping {
-        self.absence.handler.grouping()
+        self.handler.grouping()
     }
 
     fn readiness(&self) -> Option<BoxFuture<'_, bool>> {
-        let handler = &self.absence.handler;
+        let handler = &self.handler;
         let readiness = handler.readiness()?;
         Some(if handler.is_away() { Box::pin(self.wait_for(readiness)) } else { readiness })
     }
 
     async fn handle(&self, jobs: &[Job], deadline: Timestamp) -> Vec<Result<(), Failure>> {
-        let results = self.absence.handler.handle(jobs, deadline).await;
+        let results = self.handler.handle(jobs, deadline).await;
         self.has_waited.store(results.is_empty(), Relaxed);
         results
     }

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 /// Healthy batches are added up for this long, because each line is billed.
 const HEALTHY_INTERVAL: Duration = Duration::from_secs(10);
+const HANDLED: &str = "Handled";
 
 #[derive(Default)]
 pub(super) struct Metrics {
@@ -38,17 +39,17 @@ impl Metrics {
         if self.namespace.is_none() {
             return;
         }
-        let mut counts = counts(report);
+        let mut totals = BTreeMap::<_, u64>::new();
+        counts(report).for_each(|count| *totals.entry(count.name).or_default() += count.amount);
         let mut all_unsent = self.unsent.lock();
         let unsent = all_unsent.entry(queue.clone()).or_default();
-        unsent.handled +=
-            report.decisions.iter().filter(|decision| decision.outcome == Outcome::Handled).count() as u64;
-        if counts.is_empty() && now.since(unsent.last_sent_at) < HEALTHY_INTERVAL {
+        unsent.handled += totals.remove(HANDLED).unwrap_or_default();
+        if totals.is_empty() && now.since(unsent.last_sent_at) < HEALTHY_INTERVAL {
             return;
         }
-        counts.insert("Handled", std::mem::replace(unsent, Unsent { handled: 0, last_sent_at: now }).handled);
-        counts.insert("BreakerOpen", report.outage.is_some().into());
-        self.emit(queue, counts, now);
+        totals.insert(HANDLED, std::mem::replace(unsent, Unsent { handled: 0, last_sent_at: now }).handled);
+        totals.insert("BreakerOpen", report.outage.is_some().into());
+        self.emit(queue, totals, now);
     }
 
     /// The one dimension is the queue's name, so a function's metrics are bounded.
@@ -79,9 +80,24 @@ fn namespace(text: &str) -> Result<String, String> {
         .ok_or_else(|| "use up to 255 letters, digits and . - _ / #, not starting with AWS/".into())
 }
 
-/// Everything but plain successes, and nothing that is zero.
-fn counts(report: &Report) -> BTreeMap<&'static str, u64> {
-    let mut counts = BTreeMap::new();
+/// An addition to one metric.
+#[derive(Clone, Copy, Debug)]
+pub struct Count<'a> {
+    /// The metric, as CloudWatch has it.
+    pub name: &'static str,
+    /// The rule that judged the message, if one did.
+    pub rule: Option<&'a str>,
+    /// Never zero.
+    pub amount: u64,
+}
+
+/// What a batch adds to the metrics, of a function or of a worker.
+pub fn counts(report: &Report) -> impl Iterator<Item = Count<'_>> {
+    let handled = report.decisions.iter().filter(|decision| decision.outcome == Outcome::Handled).count();
+    let of_decisions = report.decisions.iter().flat_map(|decision| {
+        let rule = decision.judgement.as_ref().map(|judgement| judgement.verdict.rule.as_str());
+        names(decision).into_iter().flatten().map(move |name| Count { name, rule, amount: 1 })
+    });
     let signals = report.signals.iter().map(|signal| match signal {
         Signal::BreakerOpened => "BreakerOpened",
         Signal::BreakerClosed => "BreakerClosed",
@@ -89,17 +105,15 @@ fn counts(report: &Report) -> BTreeMap<&'static str, u64> {
         Signal::IncidentOpened => "IncidentOpened",
         Signal::IncidentClosed => "IncidentClosed",
     });
-    for name in report.decisions.iter().flat_map(names).flatten().chain(signals) {
-        *counts.entry(name).or_default() += 1;
-    }
     let news = report.policy_news;
     let policy = [
         ("PolicySwaps", news.swaps),
         ("PolicyLoadFailures", news.failed_loads),
         ("ShadowDisagreements", news.shadow_disagreements),
     ];
-    counts.extend(policy.into_iter().filter(|(_, count)| *count > 0).map(|(name, count)| (name, u64::from(count))));
-    counts
+    let of_batch = signals.map(|name| (name, 1)).chain(policy).map(|(name, amount)| (name, u64::from(amount)));
+    let of_batch = of_batch.chain([(HANDLED, handled as u64)]).filter(|(_, amount)| *amount > 0);
+    of_decisions.chain(of_batch.map(|(name, amount)| Count { name, rule: None, amount }))
 }
 
 fn names(decision: &Decision) -> [Option<&'static str>; 4] {

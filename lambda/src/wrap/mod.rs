@@ -15,6 +15,7 @@ mod hook;
 mod instance;
 mod listener;
 mod local;
+mod pool;
 mod records;
 mod runtime;
 mod serve;

@@ -117,5 +117,5 @@ fn made(job: &Job) -> String {
 }
 
 fn message(job: &Job) -> SqsMessage {
-    SqsMessage::from_job(job).expect("every job makes a record")
+    SqsMessage::from_job(job).expect("only a body that is text gets this far")
 }

@@ -26,7 +26,7 @@ pub(super) use self::endpoint::Endpoint;
 use self::presence::Presence;
 
 /// How long one call may wait for a server that has gone away, on top of its timeout.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(30);
 /// How long other requests are kept waiting so that a repeat can run alone.
 const LONGEST_LULL: Duration = Duration::from_secs(2);
 /// Less than the 2 s after which the most impatient of the common servers closes a connection itself.
@@ -73,6 +73,11 @@ impl HttpHandler {
             repeating: Mutex::default(),
             suspects: Default::default(),
         })
+    }
+
+    /// It times each request itself. A call may wait for the server, post, and do both again.
+    pub(super) fn longest_call(&self) -> Duration {
+        self.timeout.saturating_add(PATIENCE * 2).saturating_mul(2)
     }
 
     /// None if the server stayed away, which says nothing of the message.

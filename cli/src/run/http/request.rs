@@ -85,3 +85,43 @@ fn as_ascii_json(attributes: &Attributes) -> Option<HeaderValue> {
     }
     value(&json)
 }
+
+#[cfg(test)]
+mod tests {
+    use backstop_engine::{Delivery, Message};
+    use http_body_util::BodyExt;
+
+    use super::*;
+
+    fn request(content: Content) -> Request<Full<Bytes>> {
+        let message = Message::open("orders", Delivery { id: "m-1".into(), content, ..Delivery::default() });
+        of(&Job { position: 0, message: message.into(), attempt: 2 }, &Endpoint::parse("http://127.0.0.1").unwrap())
+    }
+
+    #[tokio::test]
+    async fn any_bytes_arrive_exactly_and_null_is_told_from_empty() {
+        let properties = [("content_type".into(), Attribute::text("avro/binary"))].into();
+        let key = Some(vec![0, b'k', 0xFF].into());
+        let binary = request(Content { body: vec![0xFF, 0].into(), key, properties, ..Content::default() });
+        assert_eq!([KEY, CONTENT_TYPE, ATTEMPT].map(|name| &binary.headers()[name]), ["%00k%FF", "avro/binary", "2"]);
+        assert_eq!(binary.into_body().collect().await.unwrap().to_bytes(), [0xFF, 0][..]);
+
+        let is_null = |body| request(Content { body, ..Content::default() }).headers().contains_key(BODY_IS_NULL);
+        assert_eq!([Body::NULL, "".into()].map(is_null), [true, false]);
+    }
+
+    #[test]
+    fn no_text_of_a_message_forges_a_header() {
+        const FORGED: &str = "a/b\r\nAuthorization: é\u{7F}😀";
+        let names = [FORGED, "content-type", "traceparent", "authorization", "backstop-attempt"];
+        let attributes: Attributes = names.map(|name| (name.to_owned(), Attribute::text(FORGED))).into();
+        let (group, trace) = (Some(FORGED.into()), Some(FORGED.into()));
+        let request = request(Content { attributes: attributes.clone(), group, trace, ..Content::new("text") });
+
+        let headers = request.headers();
+        assert!(headers.values().all(|value| value.to_str().is_ok()));
+        assert!(["authorization", "traceparent", "x-amzn-trace-id"].iter().all(|name| !headers.contains_key(*name)));
+        assert_eq!([ATTEMPT, CONTENT_TYPE].map(|name| &headers[name]), ["2", "text/plain; charset=utf-8"]);
+        assert_eq!(serde_json::from_slice::<Attributes>(headers[ATTRIBUTES].as_bytes()).unwrap(), attributes);
+    }
+}

@@ -86,7 +86,7 @@ fn a_setting_that_cannot_be_honoured_is_refused() {
         ("run q.db -i in -- cat", "BACKSTOP_MODE", "observe"),
         ("run q.db -i in -- cat", "BACKSTOP_PAUSE_AFTER", "5m"),
         ("run q.db -i in -- cat", "BACKSTOP_METRICS_NAMESPACE", "Orders"),
-        ("run q.db -i in --lambda app.handler", "BACKSTOP_CONCURRENCY", "8"),
+        ("run q.db -i in --lambda app.handler", "BACKSTOP_MODE", "observe"),
         ("simulate", "BACKSTOP_PAUSE_AFTER", "5m"),
     ] {
         let (succeeded, error) = run(words, &[(name, value)]);

@@ -31,8 +31,11 @@ fn the_examples_end_alike_in_each_mode_and_on_each_runtime() {
             ("app.handler", "record", &aws_runtime),
         ] {
             let folder = TempDir::new().unwrap();
-            let output =
-                run(&root, &folder, &orders, handler).env("BACKSTOP_MODE", mode).arg("--").args(runtime).output();
+            let output = run(&root, &folder, &orders, handler)
+                .envs([("BACKSTOP_MODE", mode), ("BACKSTOP_CONCURRENCY", "2")])
+                .arg("--")
+                .args(runtime)
+                .output();
             assert_eq!(handled_and_parked(&output.unwrap()), [36, 4], "{language:?} {handler}");
         }
     }
@@ -44,7 +47,11 @@ fn a_handler_gets_one_record_to_a_call_unless_a_batch_size_is_named() {
         let folder = TempDir::new().unwrap();
         let input = folder.path().join("input.jsonl");
         std::fs::write(&input, "{}\n".repeat(30)).unwrap();
-        let output = run(&fixtures(), &folder, &input, "unruly.handler").args(options).output().unwrap();
+        let output = run(&fixtures(), &folder, &input, "unruly.handler")
+            .args(["--concurrency", "1"])
+            .args(options)
+            .output()
+            .unwrap();
         let lines =
             output.stderr.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
         let sizes: Vec<_> = lines.filter_map(|line| Some(line["seen"]["Records"].as_array()?.len())).collect();
@@ -58,7 +65,7 @@ fn a_handler_that_cannot_be_loaded_stops_the_run_and_loses_nothing() {
     let input = folder.path().join("input.jsonl");
     std::fs::write(&input, "{\"break\":true,\"exit\":1}\n{}\n").unwrap();
     let failure = |handler| {
-        let output = run(&fixtures(), &folder, &input, handler).output().unwrap();
+        let output = run(&fixtures(), &folder, &input, handler).args(["--concurrency", "1"]).output().unwrap();
         assert_eq!(output.status.code(), Some(1), "{output:?}");
         String::from_utf8(output.stderr).unwrap()
     };

@@ -1,0 +1,154 @@
+//! How every worker is put together, whether it is `backstop run` or a Rust program.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backstop_aws::Aws;
+use backstop_driver::{Driver, Handler, LaneThreads, Report, Stop, Until, Worker, vars_from_env};
+use backstop_embedded::QueueOptions;
+use backstop_engine::{SettingError, Settings, Vars};
+use backstop_host::{LivePolicy, LoadError};
+use backstop_queue::{Opener, Purpose, Queue};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::level_filters::LevelFilter;
+
+use crate::Error;
+use crate::monitor::Monitor;
+
+const HANDLER_TIMEOUT: Duration = Duration::from_mins(15);
+
+/// `settings` with a worker's defaults, and then overridden by `vars`. Dead letters will name `consumer`.
+pub fn settings(mut settings: Settings, consumer: &str, vars: &Vars) -> Result<Settings, SettingError> {
+    if settings.consumer_version.is_empty() {
+        settings.consumer_version = consumer.to_owned();
+    }
+    settings.handler_timeout.get_or_insert(HANDLER_TIMEOUT);
+    settings.overridden_by(vars)
+}
+
+/// When a worker ends by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// It does not.
+    Never,
+    /// When its queue is empty.
+    WhenEmpty,
+    /// When an embedded queue is empty, and on any other never.
+    WhenFileIsEmpty,
+    /// When an embedded queue is empty, whose clock it moves past each wait.
+    SkippingWaits,
+}
+
+/// Everything about a worker but its handler.
+pub struct Setup {
+    /// The queue's name.
+    pub queue: String,
+    /// As they will be used. See [`settings`].
+    pub settings: Settings,
+    /// Who it is in AWS, if that turns out to matter.
+    pub aws: Aws,
+    /// Where the policy is, if not where `BACKSTOP_POLICY` says.
+    pub policy: Option<String>,
+    /// How to make an embedded queue that is not there.
+    pub create: Option<QueueOptions>,
+    /// When it ends.
+    pub end: End,
+    /// The address for metrics and the health check.
+    pub metrics: Option<String>,
+    /// Whether to log each decision on an embedded queue too.
+    pub logs_every_decision: bool,
+    /// For a handler that may block.
+    pub lane_threads: Option<Arc<dyn LaneThreads>>,
+}
+
+/// A worker that has checked all that it needs, and received nothing yet.
+pub struct Ready {
+    /// Its queue.
+    pub queue: Queue,
+    /// The version of its policy.
+    pub policy_version: Arc<str>,
+    driver: Driver,
+    until: Until,
+    monitor: Option<Monitor>,
+}
+
+impl Setup {
+    /// Loads the policy, opens the queue and starts the log.
+    pub async fn open(self) -> Result<Ready, Error> {
+        let vars = vars_from_env();
+        let unusable = |error: LoadError| Error::Policy(error.into());
+        let policy = LivePolicy::with_location(self.policy.as_deref(), self.aws.clone()).map_err(unusable)?;
+        let policy_version = policy.check().await.map_err(unusable)?;
+        let monitor = match &self.metrics {
+            Some(address) => Some(Monitor::bind(address).await?),
+            None => None,
+        };
+        let opener = Opener::new(&self.aws, Purpose::Consume).settings(self.settings.clone());
+        let opener = if let Some(options) = self.create { opener.creating(options) } else { opener };
+        let queue = opener.open(&self.queue).await?;
+        let until = until(self.end, &queue)?;
+
+        let mut driver = Driver::builder(queue.broker.clone(), Arc::new(policy)).clock(queue.clock());
+        if self.settings.needs_store() {
+            driver = driver.store(queue.store(&vars).await?);
+        }
+        if let Some(threads) = self.lane_threads {
+            driver = driver.lane_threads(threads);
+        }
+        let is_quiet = !self.logs_every_decision && queue.broker.timeline().is_some();
+        let decisions = if is_quiet { LevelFilter::ERROR } else { LevelFilter::INFO };
+        backstop_lambda::logging::init(&vars, decisions, io::stderr)?;
+        Ok(Ready { queue, policy_version, driver: driver.settings(self.settings).build(), until, monitor })
+    }
+}
+
+fn until(end: End, queue: &Queue) -> Result<Until, Error> {
+    let skip_waits = end == End::SkippingWaits;
+    let timeline = queue.broker.timeline();
+    if let Some(timeline) = &timeline {
+        timeline.join_consumers(skip_waits)?;
+    }
+    Ok(match (end, timeline) {
+        (End::Never, _) | (End::WhenFileIsEmpty, None) => Until::Stopped,
+        (End::WhenEmpty, None) => Until::Empty,
+        (End::SkippingWaits, None) => return Err(Error::CannotSkipWaits),
+        (_, Some(timeline)) => Until::Drained { timeline, skip_waits },
+    })
+}
+
+impl Ready {
+    /// Whether it runs until it is told to stop.
+    pub fn is_endless(&self) -> bool {
+        matches!(self.until, Until::Stopped)
+    }
+
+    /// Runs until it is done or `stop` ends, and then lets running handlers finish.
+    pub async fn run(
+        self,
+        handler: Arc<dyn Handler>,
+        stop: impl Future<Output = ()>,
+        mut on_report: impl FnMut(&Report),
+    ) -> Result<Stop, Error> {
+        let serving = self.monitor.map(|monitor| monitor.serve(&self.driver, &self.queue.info, handler.clone()));
+        let worker = Worker { driver: self.driver, queue: self.queue.info, handler, until: self.until };
+        let running = worker.run(stop, |report| {
+            if let Some(serving) = &serving {
+                serving.count(report);
+            }
+            on_report(report);
+        });
+        Ok(running.await?)
+    }
+}
+
+/// From now on, Ctrl-C and SIGTERM end the returned future instead of the process.
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
