@@ -7,7 +7,7 @@ use backstop_kafka::{Address, Kafka};
 use crate::{OpenError, Opened, Opener};
 
 pub(crate) async fn open(name: &str, opener: &Opener) -> Result<Opened, OpenError> {
-    let address = name.parse::<Address>()?;
+    let address = name.parse::<Address>()?.with_aws(&opener.aws);
     let mut kafka = Kafka::open(address, opener.settings.order).await?;
     // A topic can hold parked keys, but not a claim for every record.
     if opener.vars.text(DynamoStore::TABLE_VARIABLE).is_some() || opener.settings.idempotency.is_some() {

@@ -5,18 +5,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use backstop_driver::{Broker, Entries, Error, Hide, Receive, Result, Sink, Source, Store};
+use backstop_driver::{
+    Broker, Checkup, DeadLetterReader, Entries, Error, Figure, Hide, Needs, ReadOptions, Receive, Result, Sink, Source,
+    Store,
+};
 use backstop_engine::{Attribute, Content, Delivery, Depth, Limits, Order, Outgoing, QueueInfo, Wait};
 use futures_util::future::join_all;
 use rdkafka::producer::Producer as _;
 
 use crate::consumer::{Consumer, DUE_HEADER};
+use crate::dead_letters::{self, is_named_dead, may_be_source};
 use crate::error::blocking;
 use crate::group::Group;
 use crate::inspect::{Shape, TopicSettings};
 use crate::producer::Producer;
 use crate::store::TopicStore;
-use crate::{Address, Topics, lag};
+use crate::{Address, HeaderStyle, Topics, doctor, lag, status};
 
 const LIMITS: Limits = Limits { batch_entries: 500, context_bytes: 16 * 1024, ..Limits::NONE };
 /// How long a receive hides a record. The driver renews this while a handler runs.
@@ -47,6 +51,7 @@ impl Kafka {
     /// Connects. It joins no group and makes no topic until it first receives or writes.
     pub async fn open(address: Address, order: Order) -> Result<Self> {
         blocking(move || {
+            address.check()?;
             let producer = Arc::new(Producer::new(&address)?);
             let consuming = address.group.as_ref().map(|name| {
                 let group = Arc::new(Group::new(name, &address, producer.clone()));
@@ -89,6 +94,14 @@ impl Kafka {
 
     async fn lag_of(&self, queue: &str) -> Result<BTreeMap<String, Depth>> {
         let (topic, group) = topic_and_group(queue);
+        if group.is_none() && is_named_dead(topic) {
+            match dead_letters::depth(&self.address, topic).await {
+                Ok(visible) => return Ok([(topic.into(), Depth { visible, hidden: 0 })].into()),
+                // A login that may not read what has been removed can still count offsets.
+                Err(Error::Denied(_)) => {}
+                Err(error) => return Err(error),
+            }
+        }
         let topics =
             group.map_or(vec![topic.into()], |group| Topics::of(topic, group).consumed().map(Into::into).collect());
         lag::of(&self.address, topics, group.map(Into::into)).await
@@ -104,6 +117,20 @@ impl Kafka {
     /// The group whose dead letters are in `topic`, if that is this one.
     fn parking_in(&self, topic: &str) -> Option<&Group> {
         self.consuming.as_ref().map(|consuming| &*consuming.group).filter(|group| group.topics.dead_letters == topic)
+    }
+
+    /// A letter that is refused with another tool's headers goes again without them.
+    async fn park_in_style(&self, style: HeaderStyle, group: &Group, letters: &[&Outgoing]) -> Entries {
+        let topic = group.topics.dead_letters.as_str();
+        let styled = |letter: &Outgoing| style.add_to(&letter.content, &group.name).unwrap_or(letter.content.clone());
+        let styled: Vec<_> = letters.iter().map(|letter| styled(letter)).collect();
+        let mut entries = self.write(&Vec::from_iter(styled.iter().map(|content| (topic, content)))).await;
+        for (entry, letter) in entries.iter_mut().zip(letters) {
+            if matches!(entry, Err(Error::Invalid(_))) {
+                *entry = self.write(&[(topic, &letter.content)]).await.remove(0);
+            }
+        }
+        entries
     }
 
     /// Writes each record to its topic, in order.
@@ -169,6 +196,9 @@ impl Sink for Kafka {
         let (topic, _) = topic_and_group(queue);
         if let Some(group) = self.parking_in(topic) {
             group.prepare().await?;
+            if let Some(style) = self.address.header_style {
+                return Ok(self.park_in_style(style, group, messages).await);
+            }
         }
         let records: Vec<_> = messages.iter().map(|message| (topic, &message.content)).collect();
         Ok(self.write(&records).await)
@@ -192,6 +222,10 @@ impl Sink for Kafka {
         let contents: Vec<_> = messages.iter().map(with_due_time).collect();
         let records: Vec<_> = messages.iter().map(|message| topics.for_delay(message.delay)).zip(&contents).collect();
         Ok(self.write(&records).await)
+    }
+
+    async fn requeue_is_private(&self, queue: &str) -> Result<bool> {
+        Ok(topic_and_group(queue).1.is_some())
     }
 }
 
@@ -221,6 +255,7 @@ impl Source for Kafka {
     }
 }
 
+#[async_trait]
 impl Broker for Kafka {
     fn address(&self, id: &str) -> String {
         format!("{}{}/{id}", Address::SCHEME, self.address.servers)
@@ -232,5 +267,37 @@ impl Broker for Kafka {
 
     fn own_store(&self) -> Option<Arc<dyn Store>> {
         Some(self.consuming.as_ref()?.store.clone()?)
+    }
+
+    async fn is_dead_letter_queue(&self, queue: &QueueInfo) -> Result<Option<bool>> {
+        Ok(match topic_and_group(&queue.id) {
+            (_, Some(_)) => Some(false),
+            (topic, None) => is_named_dead(topic).then_some(true),
+        })
+    }
+
+    /// Backstop's letters name a group's queue. Those of other tools name a topic.
+    async fn source_of(&self, claim: &str, dead_letters: &QueueInfo) -> Result<Result<QueueInfo, String>> {
+        Ok(match topic_and_group(claim) {
+            (topic, Some(group)) if Topics::of(topic, group).dead_letters == dead_letters.id => {
+                Ok(self.describe(claim).await?)
+            }
+            (topic, None) if may_be_source(topic, &dead_letters.id) => Ok(self.describe(topic).await?),
+            _ => Err(format!("{claim} does not use this dead-letter topic")),
+        })
+    }
+
+    async fn dead_letter_reader(&self, queue: &str, how: ReadOptions) -> Result<Option<Box<dyn DeadLetterReader>>> {
+        let (topic, _) = topic_and_group(queue);
+        Ok(Some(Box::new(dead_letters::Reader::open(&self.address, topic, how.exclusive).await?)))
+    }
+
+    async fn diagnose(&self, _: &QueueInfo, needs: &Needs) -> Option<Checkup> {
+        Some(doctor::diagnose(&self.address, &self.producer, needs).await)
+    }
+
+    async fn figures(&self, queue: &QueueInfo) -> Result<Vec<Figure>> {
+        let (topic, Some(group)) = topic_and_group(&queue.id) else { return Ok(Vec::new()) };
+        Ok(status::figures(&Topics::of(topic, group), &self.lag_of(&queue.id).await?))
     }
 }

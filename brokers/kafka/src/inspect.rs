@@ -8,7 +8,7 @@ use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use rdkafka::client::Client;
 
-use crate::error::{bad_settings, blocking, failed, refused};
+use crate::error::{blocking, failed, refused};
 use crate::{Address, Login};
 
 /// The longest wait for one answer from the cluster.
@@ -80,7 +80,7 @@ impl TopicSettings {
 /// A client for one job.
 pub(crate) async fn admin(address: &Address) -> Result<AdminClient<Login>> {
     let address = address.clone();
-    blocking(move || address.client_config().create_with_context(address.login()).map_err(bad_settings)).await
+    blocking(move || address.admin()).await
 }
 
 /// Closing a client takes a tenth of a second, which no caller needs to wait for.

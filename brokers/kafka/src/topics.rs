@@ -90,7 +90,7 @@ pub(crate) fn stable_hash(bytes: &[u8]) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::is_topic_name;
+    use crate::topic_name::is_topic_name;
 
     #[test]
     fn every_pair_gets_legal_names_of_its_own() {

@@ -1,24 +1,38 @@
 //! Where a topic is, and how to reach its cluster.
 
+mod jaas;
+mod properties;
+mod reach;
+mod settings;
+mod stores;
+
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use backstop_aws::Aws;
 use backstop_driver::{Error, Result};
 use rdkafka::ClientConfig;
 
-use crate::auth::Login;
+use self::properties::Properties;
+use self::settings::ClientSettings;
+use crate::auth::{Login, Signer};
+use crate::foreign::HeaderStyle;
+use crate::topic_name::{LONGEST_TOPIC, is_topic_name};
 
 const FORM: &str = "write kafka://HOST:PORT/TOPIC?group=GROUP";
-const LONGEST_TOPIC: usize = 249;
+const PARAMETERS: &str = "group=, config= and headers=";
 
 /// A QUEUE of the form `kafka://HOST:PORT[,HOST:PORT]/TOPIC?group=GROUP`.
+///
+/// `config=FILE` names a client properties file, which parsing reads. An address prints nothing from that file.
 ///
 /// ```
 /// let address: backstop_kafka::Address = "kafka://one:9092,two:9092/orders?group=billing".parse()?;
 /// assert_eq!((address.topic.as_str(), address.group.as_deref()), ("orders", Some("billing")));
 /// # Ok::<(), backstop_driver::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Address {
     /// The bootstrap servers, with commas between them.
     pub servers: String,
@@ -26,6 +40,10 @@ pub struct Address {
     pub topic: String,
     /// The consumer group. Sending needs none.
     pub group: Option<String>,
+    /// Whose headers its dead letters also carry, from `headers=spring` or `headers=connect`.
+    pub header_style: Option<HeaderStyle>,
+    settings: Arc<ClientSettings>,
+    aws: Aws,
 }
 
 impl Address {
@@ -37,12 +55,20 @@ impl Address {
         let mut config = ClientConfig::new();
         config.set("client.id", "backstop").set("bootstrap.servers", &self.servers);
         config.set("allow.auto.create.topics", "false");
+        config.extend(self.settings.native.clone());
         config
     }
 
     /// The context for one client.
     pub fn login(&self) -> Login {
-        Login::default()
+        let signer = self.settings.iam.clone().map(|identity| Signer::new(identity, &self.servers, &self.aws));
+        Login::new(signer, self.settings.secrets.clone())
+    }
+
+    /// Logs in to Amazon MSK as `aws`, unless the properties name a profile.
+    #[must_use]
+    pub fn with_aws(self, aws: &Aws) -> Self {
+        Self { aws: aws.clone(), ..self }
     }
 }
 
@@ -69,17 +95,35 @@ impl FromStr for Address {
                 "a Kafka address needs a topic, of up to {LONGEST_TOPIC} letters, digits, dots, dashes and underscores"
             )));
         }
-        let mut group = None;
+        let (mut group, mut config, mut headers) = (None, None, None);
         for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
             let slot = match &*name {
                 "group" => &mut group,
-                _ => return Err(invalid(&format!("a Kafka address has no parameter {name:?}"))),
+                "config" => &mut config,
+                "headers" => &mut headers,
+                _ => return Err(Error::Invalid(format!("a Kafka address takes {PARAMETERS}, and not {name:?}"))),
             };
             if value.is_empty() || value.contains(char::is_control) || slot.replace(value.into_owned()).is_some() {
                 return Err(invalid(&format!("{name}= needs one value")));
             }
         }
-        Ok(Self { servers: servers.into(), topic: topic.into(), group })
+        let style =
+            |name: String| HeaderStyle::named(&name).ok_or(Error::Invalid("headers= takes spring or connect".into()));
+        let header_style = headers.map(style).transpose()?;
+        let settings = match config {
+            Some(file) => Properties::read(&file)
+                .and_then(ClientSettings::from_properties)
+                .map_err(|problem| Error::Invalid(format!("{file}: {problem}")))?,
+            None => ClientSettings::default(),
+        };
+        Ok(Self {
+            servers: servers.into(),
+            topic: topic.into(),
+            group,
+            header_style,
+            settings: settings.into(),
+            aws: Aws::new(None, None),
+        })
     }
 }
 
@@ -95,12 +139,12 @@ impl fmt::Display for Address {
     }
 }
 
-fn is_host_and_port(server: &str) -> bool {
-    server.rsplit_once(':').is_some_and(|(host, port)| url::Host::parse(host).is_ok() && port.parse::<u16>().is_ok())
+impl fmt::Debug for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
 }
 
-/// Whether Kafka allows a topic to have this name.
-pub(crate) fn is_topic_name(name: &str) -> bool {
-    let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    (1..=LONGEST_TOPIC).contains(&name.len()) && name.chars().all(is_legal) && name != "." && name != ".."
+fn is_host_and_port(server: &str) -> bool {
+    server.rsplit_once(':').is_some_and(|(host, port)| url::Host::parse(host).is_ok() && port.parse::<u16>().is_ok())
 }

@@ -1,0 +1,124 @@
+//! Which dead letters have been replayed or deleted. A topic cannot forget a record, so a second topic lists them.
+//! This is a stored format.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use backstop_driver::{Error, Result};
+use futures_util::future::try_join_all;
+use rdkafka::Message;
+use rdkafka::admin::{AdminOptions, NewTopic, TopicReplication};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::producer::{FutureProducer, FutureRecord};
+use serde::{Deserialize, Serialize};
+
+use super::browser::Browser;
+use super::offsets::Offsets;
+use crate::auth::Login;
+use crate::config::Address;
+use crate::inspect::admin;
+
+const VERSION: u32 = 1;
+const PREFIX: &str = "backstop.";
+/// Leaves room for the prefix and the suffix. Topics whose names are cut alike can share a ledger.
+const LONGEST_STEM: usize = 230;
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The removed offsets of each partition.
+pub(super) type Removed = BTreeMap<i32, Offsets>;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Entry {
+    v: u32,
+    topic: String,
+    /// A topic that is made anew starts its offsets again, and old entries must not hide its records.
+    topic_id: String,
+    partition: i32,
+    /// Each is a first offset, and the one after the last.
+    ranges: Vec<(i64, i64)>,
+}
+
+/// The name of the ledger of a dead-letter topic.
+pub(crate) fn ledger_of(topic: &str) -> String {
+    let stem: String = topic.strip_prefix(PREFIX).unwrap_or(topic).chars().take(LONGEST_STEM).collect();
+    format!("{PREFIX}{stem}.removed")
+}
+
+/// What has been removed from `topic`. It blocks.
+pub(super) fn read(browser: &mut Browser, topic: &str) -> Result<Removed> {
+    let (ledger, mut removed) = (ledger_of(topic), Removed::new());
+    let extent = browser.extent(&ledger)?;
+    if extent.is_empty() {
+        return Ok(removed);
+    }
+    let topic_id = browser.topic_id(topic)?;
+    browser.start(&ledger, extent)?;
+    while let Some(entry) =
+        browser.next(|record| serde_json::from_slice::<Entry>(record.payload().unwrap_or_default()))?
+    {
+        // A record that is no entry hides nothing.
+        let entry = entry.unwrap_or_default();
+        if entry.v > VERSION {
+            return Err(Error::Invalid(format!("a later release has written to {ledger}: upgrade Backstop")));
+        }
+        if entry.topic == topic && entry.topic_id == topic_id {
+            let offsets = removed.entry(entry.partition).or_default();
+            entry.ranges.into_iter().for_each(|(start, end)| offsets.add(start..end));
+        }
+    }
+    Ok(removed)
+}
+
+/// Makes the ledger of `topic`. It is compacted and no two entries share a key, so that none expires.
+pub(super) async fn create(address: &Address, topic: &str) -> Result<()> {
+    const CLUSTERS_DEFAULT: TopicReplication = TopicReplication::Fixed(-1);
+    let name = ledger_of(topic);
+    let ledger = NewTopic::new(&name, 1, CLUSTERS_DEFAULT).set("cleanup.policy", "compact");
+    let options = AdminOptions::new().request_timeout(Some(PATIENCE)).operation_timeout(Some(PATIENCE));
+    let admin = admin(address).await?;
+    let problem = match admin.create_topics([&ledger], &options).await.as_deref() {
+        Ok([Ok(_) | Err((_, RDKafkaErrorCode::TopicAlreadyExists))]) => return Ok(()),
+        Ok([Err((_, code))]) => code.to_string(),
+        Ok(_) => "Kafka did not say".into(),
+        Err(error) => error.to_string(),
+    };
+    Err(Error::Denied(format!(
+        "cannot make the topic that lists replayed dead letters: {problem}\nMake it with: \
+         kafka-topics.sh --bootstrap-server {} --create --topic {name} --partitions 1 --config cleanup.policy=compact",
+        address.servers
+    )))
+}
+
+/// Adds to the ledger of one topic.
+pub(super) struct LedgerWriter {
+    producer: FutureProducer<Login>,
+    topic: String,
+    topic_id: String,
+}
+
+impl LedgerWriter {
+    pub(super) fn new(address: &Address, topic: &str, topic_id: String) -> Result<Self> {
+        let mut config = address.client_config();
+        config.set("enable.idempotence", "true").set("linger.ms", "0");
+        config.set("message.timeout.ms", PATIENCE.as_millis().to_string());
+        Ok(Self { producer: address.client(&config)?, topic: topic.into(), topic_id })
+    }
+
+    /// Returns once the cluster has confirmed it.
+    pub(super) async fn add(&self, removed: &Removed) -> Result<()> {
+        let (Self { producer, topic, topic_id }, ledger) = (self, &ledger_of(&self.topic));
+        let write = async |(&partition, offsets): (&i32, &Offsets)| {
+            let ranges: Vec<_> = offsets.ranges().collect();
+            let key = format!("{topic_id}:{partition}:{}", ranges.first().map_or(0, |(start, _)| *start));
+            let entry = Entry { v: VERSION, topic: topic.clone(), topic_id: topic_id.clone(), partition, ranges };
+            let value = serde_json::to_string(&entry).expect("an entry is plain data");
+            producer
+                .send(FutureRecord::to(ledger).key(&key).payload(&value), PATIENCE)
+                .await
+                .map_err(|(error, _)| error)
+        };
+        let written = try_join_all(Vec::from_iter(removed.iter().map(write))).await;
+        written.map(drop).map_err(|error| Error::Unavailable(format!("cannot write to the topic {ledger}: {error}")))
+    }
+}
