@@ -93,7 +93,7 @@ struct Globals {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| target::exit_without_passwords(&error));
     let globals = Globals { aws: Aws::new(cli.profile, cli.region), output: Output { json: cli.json } };
     match dispatch(cli.command, &globals).await {
         Ok(status) => status.into(),

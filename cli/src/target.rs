@@ -2,9 +2,22 @@
 
 use backstop_embedded::QueueOptions;
 use backstop_engine::parse_duration;
+use backstop_queue::printable_name;
 
 /// The help for a QUEUE argument.
 pub(crate) const QUEUE_HELP: &str = "An SQS queue's URL, ARN or name, an embedded queue (FILE.db or FILE.db#NAME), or a kafka://, amqp:// or pubsub:// URL";
+
+/// Ends as clap would. It repeats an argument that it refuses, which may be a QUEUE in the wrong place.
+pub(crate) fn exit_without_passwords(error: &clap::Error) -> ! {
+    let text = error.to_string();
+    let arguments = std::env::args_os().map(|argument| argument.to_string_lossy().into_owned());
+    let masked = arguments.fold(text.clone(), |text, argument| text.replace(&argument, &printable_name(&argument)));
+    if masked == text {
+        error.exit();
+    }
+    eprint!("{masked}");
+    std::process::exit(error.exit_code())
+}
 
 /// Settings for an embedded queue that a command may create.
 #[derive(clap::Args)]

@@ -20,7 +20,7 @@ pub enum OpenError {
     /// The name is a URL of no broker that Backstop knows.
     #[error(
         "{0} is not a queue's name; give an SQS queue's URL, ARN or name, FILE.db, kafka://HOST:PORT/TOPIC?group=GROUP, \
-         amqp://USER@HOST:PORT/VHOST?queue=NAME or pubsub://PROJECT/SUBSCRIPTION"
+         amqp://HOST:PORT/VHOST?queue=NAME or pubsub://PROJECT/SUBSCRIPTION"
     )]
     UnknownScheme(String),
     /// This build leaves the broker out.
