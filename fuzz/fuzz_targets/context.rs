@@ -7,13 +7,12 @@ use std::time::Duration;
 use backstop_engine::*;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    let content =
-        Content { attributes: [(CONTEXT_ATTRIBUTE.into(), Attribute::text(text))].into(), ..Content::new("body") };
+    let attributes = [(CONTEXT_ATTRIBUTE.to_owned(), Attribute::text(text))].into_iter().collect();
+    let content = Content { attributes, ..Content::new("body") };
     if backstop_sqs::LIMITS.check(&content).is_err() {
         return;
     }
     let now = Timestamp::from_millis(1_798_859_045_006);
-    let redrive = Some(RedrivePolicy { target: "dlq".into(), max_receives: 2 });
     let (visibility, retention) = (Duration::from_secs(30), Duration::from_hours(96));
     let info = QueueInfo {
         id: "q".into(),
@@ -21,7 +20,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         visibility,
         retention,
         limits: backstop_sqs::LIMITS,
-        redrive,
+        wait: Wait::Hide,
+        dead_letters: Some("dlq".into()),
+        max_receives: Some(2),
         depth: Depth::default(),
     };
     let delivery = Delivery {
@@ -36,12 +37,13 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
 
     let settings = Arc::new(Settings::default());
     let mut tracker = Tracker::new(&settings);
+    tracker.described(Ok(info.into()));
     let mut batch =
         Batch::new(Arrival { deliveries: vec![delivery], ..Arrival::default() }, settings, &mut tracker, now, 0);
     while !batch.is_settled() {
-        for job in batch.next_jobs(1, &mut tracker, now) {
+        for job in batch.next_call(&mut tracker, now) {
             batch.end(job.position, Ending::Failed(Box::default()), &mut tracker, now);
-            let case = batch.case(job.position, Some(&info), &tracker, now).unwrap();
+            let case = batch.case(job.position, &tracker, now).unwrap();
             batch.apply_verdict(
                 job.position,
                 case,
@@ -50,7 +52,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
                 now,
             );
         }
-        for send in batch.plan(Queues { source: Ok(&info), dead_letter_limits: backstop_sqs::LIMITS }, &mut tracker, now).sends {
+        for send in batch.plan(backstop_sqs::LIMITS, &mut tracker, now).sends {
             let mut sent = send.outgoing.content;
             assert_eq!(backstop_sqs::LIMITS.check(&sent), Ok(()));
             assert_eq!(Context::take_from(&mut sent).unwrap().id, original.id());

@@ -3,7 +3,7 @@
 
 use std::sync::LazyLock;
 
-use backstop_driver::reported;
+use backstop_driver::{reported, terminal};
 use backstop_engine::redact::Mask;
 use backstop_engine::{Content, Failure, field_of, text};
 use backstop_policy::testing::Case;
@@ -32,7 +32,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         reported.or_else(|| reported::from_stack_trace(error)).unwrap_or_else(|| Failure::new("Error", error)).tidied();
     assert!(failure.message.len() <= 4096 && failure.message.chars().all(text::queue_allows));
     assert!(Mask::new(&Content::new(body)).failure(&failure).message.len() <= 600);
-    assert!(!text::printable(error).contains(char::is_control));
+    assert!(!terminal::printable(error).contains(char::is_control));
     field_of(body, "Records.0.s3.object.key");
 
     let case = Case::new(&failure.error_type, &failure.message).body(body);

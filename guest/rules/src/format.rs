@@ -64,6 +64,9 @@ pub struct Header {
     pub reads_stack: bool,
     /// The classes whose schedule is the user's, in the stock rules too.
     pub own_defaults: OwnDefaults,
+    /// Whether the rules take the words of a type's package for signs of the error, as those of version 1 do.
+    #[serde(skip)]
+    pub misreads_packages: bool,
 }
 
 /// Which classes have a `[defaults.CLASS]` of the user's.

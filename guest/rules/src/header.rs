@@ -8,7 +8,10 @@ impl Header {
     /// None if `settings` are not compiled rules.
     pub fn read(settings: &[u8]) -> Option<Self> {
         let (header, _) = Self::split(settings).ok()?;
-        header.or_else(|| Some(Self { reads_stack: false, own_defaults: own_defaults_of_version_1(settings)? }))
+        header.or_else(|| {
+            let own_defaults = own_defaults_of_version_1(settings)?;
+            Some(Self { reads_stack: false, own_defaults, misreads_packages: true })
+        })
     }
 }
 

@@ -26,8 +26,11 @@ pub fn millis(span: Duration) -> u32 {
     u32::try_from(span.as_millis()).unwrap_or(u32::MAX)
 }
 
-pub(super) fn causes(failure: &Failure) -> Vec<wit::Cause<'_>> {
-    failure.causes_for_policy().map(|(error_type, message)| wit::Cause { error_type, message }).collect()
+/// The full type comes first, and is kept from rules that it would mislead.
+pub(super) fn causes(failure: &Failure, rules: Option<Header>) -> Vec<wit::Cause<'_>> {
+    let hides_full_type = failure.full_type.is_some() && rules.is_some_and(|rules| rules.misreads_packages);
+    let causes = failure.causes_for_policy().skip(hides_full_type.into());
+    causes.map(|(error_type, message)| wit::Cause { error_type, message }).collect()
 }
 
 pub(super) fn failure<'a>(failure: &'a Failure, causes: &'a [wit::Cause<'a>]) -> wit::Failure<'a> {

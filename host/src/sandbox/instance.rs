@@ -75,7 +75,7 @@ impl Instance {
 
     pub(crate) fn classify(&mut self, case: &Case, fuel: u64) -> Result<Option<Verdict>, Fault> {
         let classify = self.classify.ok_or(Fault::NotExported("classify"))?;
-        let (causes, attributes) = (contract::causes(&case.failure), contract::attributes(&case.message));
+        let (causes, attributes) = (contract::causes(&case.failure, self.rules), contract::attributes(&case.message));
         let stack = contract::stack(&case.failure).filter(|_| self.reads_stack());
         let facts = contract::facts(&case.message);
         let extras = contract::extras(stack, &facts);
@@ -96,9 +96,10 @@ impl Instance {
         let redrive_filter = self.redrive_filter.ok_or(Fault::NotExported("redrive-filter"))?;
         // On a copy or a replay that the queue itself moved, the context tells of an earlier failure.
         let parked = message.context.as_deref().filter(|context| context.state == State::Dead);
-        let causes = parked.and_then(|context| context.error.as_ref()).map(contract::causes).unwrap_or_default();
+        let error = parked.and_then(|context| context.error.as_ref());
+        let causes = error.map(|error| contract::causes(error, self.rules)).unwrap_or_default();
         let attributes = contract::attributes(message);
-        let stack = parked.and_then(|context| contract::stack(context.error.as_ref()?)).filter(|_| self.reads_stack());
+        let stack = error.and_then(contract::stack).filter(|_| self.reads_stack());
         let facts = contract::facts(message);
         let extras = contract::extras(stack, &facts);
         let letter = wit::DeadLetter {

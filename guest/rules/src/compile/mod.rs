@@ -93,7 +93,7 @@ fn compile_sources<'a>(sources: &'a [Source], default_name: &str) -> Result<Vec<
         classify: rules.table(),
         redrive: redrives.table(),
     };
-    Ok(compiled.encode(Header { reads_stack, own_defaults }))
+    Ok(compiled.encode(Header { reads_stack, own_defaults, misreads_packages: false }))
 }
 
 /// The user's rules, from the files read so far.
