@@ -15,4 +15,4 @@ expect 3 'Paused by a person' backstop status orders
 expect 0 'Enabled' backstop resume orders --function "$FUNCTION"
 expect 0 '1 visible' backstop status orders
 expect 3 '"findings"' backstop doctor orders --json
-expect 3 'Cure' backstop doctor orders --policy rules.toml --error-type LedgerClosed
+expect 3 '0 problems' backstop doctor orders --policy rules.toml --error-type LedgerClosed
