@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail};
-use backstop_driver::Figure;
+use anyhow::{Context, Result, bail};
 use backstop_driver::terminal::printable;
-use backstop_engine::{Depth, QueueInfo, Timestamp, format_duration};
+use backstop_driver::{Figure, stored_guard, vars_from_env};
+use backstop_engine::{Depth, GuardState, Incident, Outage, QueueInfo, Timestamp, format_duration};
 use backstop_queue::Queue;
 use backstop_sqs::{Mapping, MappingControl, Pause};
 use serde::{Serialize, Serializer};
@@ -33,6 +33,9 @@ struct QueueStatus {
     #[serde(flatten, serialize_with = "by_key")]
     figures: Vec<Figure>,
     mappings: Vec<MappingStatus>,
+    /// These two come from the state table, so only `status` fills them, and only if one is named.
+    outage: Option<Outage>,
+    incidents: Vec<Incident>,
 }
 
 fn by_key<S: Serializer>(figures: &[Figure], serializer: S) -> Result<S::Ok, S::Error> {
@@ -71,13 +74,19 @@ pub(crate) async fn resume(args: Args, globals: &Globals) -> Result<Status> {
 
 pub(crate) async fn status(args: Args, globals: &Globals) -> Result<Status> {
     let (target, fleet) = open(&args, globals).await?;
-    let status = read(&args, &target, &fleet).await?;
+    let guard = fleet_guard(&target).await?.unwrap_or_default();
+    let status =
+        QueueStatus { outage: guard.outage(), incidents: guard.incidents(), ..read(&args, &target, &fleet).await? };
     globals.output.print(&status)?;
-    Ok(if status.mappings.iter().any(|mapping| mapping.paused_by.is_some()) {
-        Status::NeedsAttention
-    } else {
-        Status::Done
-    })
+    let is_paused = status.mappings.iter().any(|mapping| mapping.paused_by.is_some());
+    let is_in_trouble = status.outage.is_some() || !status.incidents.is_empty();
+    Ok(if is_paused || is_in_trouble { Status::NeedsAttention } else { Status::Done })
+}
+
+async fn fleet_guard(target: &Queue) -> Result<Option<GuardState>> {
+    let Some(table) = target.state_table(&vars_from_env()).await else { return Ok(None) };
+    let guard = stored_guard(&*table, &target.info.id).await;
+    guard.context("cannot read the guard; to leave it out, unset BACKSTOP_STATE_TABLE")
 }
 
 async fn open(args: &Args, globals: &Globals) -> Result<(Queue, MappingControl)> {
@@ -129,6 +138,8 @@ async fn read(args: &Args, target: &Queue, fleet: &MappingControl) -> Result<Que
         dead_letters: dead_letters.as_ref().and_then(depth_of).map(Depth::total),
         figures: target.broker.figures(&target.info).await?,
         mappings: statuses,
+        outage: None,
+        incidents: Vec::new(),
     })
 }
 
@@ -144,6 +155,12 @@ impl fmt::Display for QueueStatus {
         }
         for Figure { label, value, .. } in &self.figures {
             write!(f, "\n{label}: {value}")?;
+        }
+        if let Some(Outage { since, next_probe, .. }) = self.outage {
+            write!(f, "\nThe breaker has been open since {since}. The next probe is due at {next_probe}.")?;
+        }
+        for Incident { cause, since } in &self.incidents {
+            write!(f, "\nIncident since {since}: {}", printable(&cause.to_string()))?;
         }
         for mapping in &self.mappings {
             write!(

@@ -71,13 +71,19 @@ impl Queue {
         self.is_in_aws
     }
 
-    /// Where its consumers keep their state. A table is in the queue's region, unless it is named by its ARN.
+    /// Where its consumers keep their keys. A table is in the queue's region, unless it is named by its ARN.
     pub async fn store(&self, vars: &Vars) -> Result<Arc<dyn Store>, OpenError> {
         if let Some(store) = self.broker.own_store() {
             return Ok(store);
         }
-        let table = vars.text(DynamoStore::TABLE_VARIABLE).ok_or(OpenError::NoStateTable)?;
-        Ok(Arc::new(DynamoStore::new(sqs::in_region_of(table, &self.aws).await, table)))
+        self.state_table(vars).await.ok_or(OpenError::NoStateTable)
+    }
+
+    /// The table that `vars` name, through which its consumers share one guard.
+    /// An embedded queue has none, since its clock is its own.
+    pub async fn state_table(&self, vars: &Vars) -> Option<Arc<dyn Store>> {
+        let table = vars.text(DynamoStore::TABLE_VARIABLE).filter(|_| self.broker.timeline().is_none())?;
+        Some(Arc::new(DynamoStore::new(sqs::in_region_of(table, &self.aws).await, table)))
     }
 
     /// Its dead-letter queue, as it is now.

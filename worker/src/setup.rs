@@ -93,6 +93,9 @@ impl Setup {
         if self.settings.needs_store() {
             driver = driver.store(queue.store(&vars).await?);
         }
+        if let Some(table) = queue.state_table(&vars).await {
+            driver = driver.share_guard(table);
+        }
         if let Some(threads) = self.lane_threads {
             driver = driver.lane_threads(threads);
         }

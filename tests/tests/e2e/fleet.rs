@@ -1,12 +1,13 @@
 //! Outages and poison on a fleet of real function processes, with default settings and a clock that skips.
 
 use std::collections::{BTreeSet, HashSet};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_engine::{Content, Delivery, Timestamp};
 use backstop_sim::{QueueSpec, Sqs};
-use backstop_tests::{Dial, Front, Function, Mapping, Reply, SkippingClock, command, example, sqs_event};
+use backstop_tests::{Dial, Front, Function, Mapping, Reply, SkippingClock, backstop, command, example, sqs_event};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -241,4 +242,33 @@ fn poison_ahead_delays_nothing_and_is_parked_within_the_hour() {
         println!("{instances} instances: {} calls", fleet.calls("hit"));
         assert_eq!((fleet.parked(), fleet.calls("hit") <= 300), (100, true));
     }
+}
+
+#[test]
+fn workers_share_one_guard_and_status_shows_it() {
+    let front = Front::start(&Sqs::new(SkippingClock::default().clock()));
+    let (queue, _) = front.sqs().create_with_dlq(QueueSpec::new("orders"), 5);
+    front.create_table();
+    for number in 0..40 {
+        front.sqs().put(&queue, Content::new(number.to_string())).unwrap();
+    }
+    let run = |arguments: &[&str]| {
+        let mut command = backstop(front.endpoint());
+        command.env("BACKSTOP_STATE_TABLE", "state").args(arguments);
+        command
+    };
+    let status = || run(&["status", "orders"]).output().unwrap();
+    assert_eq!(status().status.code(), Some(0));
+
+    let refuse = "echo 'ConnectionRefusedError: the ledger is down' >&2; exit 1";
+    let mut worker = run(&["run", "orders", "--", "sh", "-c", refuse]).stderr(Stdio::null()).spawn().unwrap();
+    let shown = (0..600).map(|_| status()).find(|shown| {
+        std::thread::sleep(SECOND / 10);
+        String::from_utf8_lossy(&shown.stdout).contains("The breaker has been open since")
+    });
+    worker.kill().unwrap();
+    worker.wait().unwrap();
+    let shown = shown.expect("the worker never stored its open breaker");
+    assert_eq!(shown.status.code(), Some(3));
+    assert!(String::from_utf8_lossy(&shown.stdout).contains("ConnectionRefusedError"), "{shown:?}");
 }
