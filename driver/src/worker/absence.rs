@@ -1,8 +1,8 @@
 //! What a worker does while its handler is [away](Handler::is_away).
 //!
-//! It leaves the queue alone, so that no receive is spent and other workers can have the messages.
-//! Only when retention draws near does it poll again, with the breaker open, so that the driver
-//! holds every message and copies it in time.
+//! It leaves the queue alone, so that no receive is spent and other workers can have the messages. If
+//! messages can expire, it receives a sample now and then. Only when a sample is old does it poll freely,
+//! with the breaker open, so that the driver holds every message and copies it in time.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -18,11 +18,12 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use super::poll::{Poll, Polled};
 use crate::{Driver, Handler};
 
-/// How long messages in hand wait for a restart before they go back, and how long the worker waits before it
-/// receives some to learn the backlog's age.
+/// How long messages in hand wait for a restart before they go back, and the time before the first sample.
 const GRACE: Duration = Duration::from_secs(30);
-/// The queue is left alone until the oldest message known has had this share of its retention.
-const RESTING_SHARE: u32 = 4;
+/// A message is old when it has had this share of its retention.
+const OLD_SHARE: u32 = 4;
+/// Samples are at most this share of the retention apart, since a queue need not give its oldest first.
+const SAMPLING_SHARE: u32 = 20;
 /// How long each look for the handler lasts. A stopping worker may have to wait for one.
 const ONE_LOOK: Duration = Duration::from_millis(500);
 /// How often to look for the handler between polls that cannot wait.
@@ -40,7 +41,9 @@ pub(super) struct Absence {
 #[derive(Default)]
 struct Known {
     away_since: Option<Timestamp>,
-    oldest_sent_at: Option<Timestamp>,
+    /// None before the first.
+    next_sample: Option<Timestamp>,
+    backlog_is_old: bool,
     looked_at: Timestamp,
 }
 
@@ -81,20 +84,23 @@ impl Absence {
     }
 
     fn must_poll(&self) -> bool {
-        let Some(rest_left) = self.rest_left() else {
-            let away_for = self.now().since(*self.known.lock().away_since.get_or_insert(self.now()));
-            return self.queue.retention < Duration::MAX && away_for >= GRACE.min(self.resting_time());
-        };
-        rest_left.is_zero()
+        let (first_sample, known) = (self.end_of_grace(), self.known.lock());
+        let sample_is_due = self.now() >= known.next_sample.unwrap_or(first_sample);
+        self.queue.retention < Duration::MAX && (known.backlog_is_old || sample_is_due)
     }
 
-    /// None until a message has been seen.
-    fn rest_left(&self) -> Option<Duration> {
-        Some(self.resting_time().saturating_sub(self.now().since(self.known.lock().oldest_sent_at?)))
+    fn end_of_grace(&self) -> Timestamp {
+        let away_since = *self.known.lock().away_since.get_or_insert(self.now());
+        away_since + GRACE.min(self.queue.retention_margin() / 2)
     }
 
-    fn resting_time(&self) -> Duration {
-        self.queue.retention / RESTING_SHARE
+    /// Learns from a batch whose oldest message was sent then.
+    fn sampled(&self, sent_at: Timestamp) {
+        let (now, retention, mut known) = (self.now(), self.queue.retention, self.known.lock());
+        let old_at = sent_at + retention / OLD_SHARE;
+        known.backlog_is_old |= old_at <= now;
+        let planned = known.next_sample.filter(|planned| *planned > now).unwrap_or(now + retention / SAMPLING_SHARE);
+        known.next_sample = Some(planned.min(old_at));
     }
 
     fn now(&self) -> Timestamp {
@@ -128,21 +134,19 @@ struct ForBatch {
 impl ForBatch {
     async fn wait_for(&self, readiness: BoxFuture<'_, bool>) -> bool {
         let (absence, queue, sent_at) = (&self.absence, &self.absence.queue, self.oldest_sent_at);
-        let oldest_known = absence.known.lock().oldest_sent_at.map_or(sent_at, |known| known.min(sent_at));
-        absence.known.lock().oldest_sent_at = Some(oldest_known);
+        absence.sampled(sent_at);
         let patience = if self.cannot_go_back {
             (queue.retention - queue.retention_margin()).saturating_sub(absence.now().since(sent_at))
         } else if self.has_waited.load(Relaxed) {
             Duration::ZERO
         } else {
             // Even an old backlog waits out a restart, rather than be held for hours.
-            let away_since = *absence.known.lock().away_since.get_or_insert(absence.now());
-            GRACE.min(queue.retention_margin() / 2).saturating_sub(absence.now().since(away_since))
+            absence.end_of_grace().since(absence.now())
         };
         if let Ok(ready) = timeout(patience, readiness).await {
             return ready;
         }
-        if absence.rest_left() == Some(Duration::ZERO) {
+        if absence.known.lock().backlog_is_old {
             absence.driver.assume_outage(&queue.id);
         }
         false

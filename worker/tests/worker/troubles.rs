@@ -137,3 +137,22 @@ async fn messages_outlast_their_retention_while_the_handler_is_away() {
     .await;
     assert_eq!(handled, 150);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_whose_handler_is_away_leaves_the_queue_to_a_healthy_one() {
+    let rig = Rig::new(QueueSpec { retention: Duration::from_hours(1), ..QueueSpec::new("orders") }, 10, 1);
+    let mut spent = 0;
+    let absent = rig.drain(Absent::after(Duration::ZERO, Duration::from_hours(1)), |report| {
+        assert!(report.outage.is_none());
+        spent += report.decisions.len();
+    });
+    let healthy = async {
+        for _ in 0..300 {
+            sleep(Duration::from_secs(10)).await;
+            rig.sqs.take(&rig.queue, 10).iter().for_each(|taken| rig.sqs.remove(&rig.queue, &taken.receipt).unwrap());
+            rig.sqs.put(&rig.queue, Content::new("more")).unwrap();
+        }
+    };
+    tokio::join!(absent, healthy);
+    assert!((1..100).contains(&spent), "{spent} receives");
+}
