@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_aws::{Aws, DynamoStore};
+use backstop_aws::Aws;
 use backstop_driver::{Driver, Handler, LaneThreads, Report, Stop, Until, Worker, vars_from_env};
 use backstop_embedded::QueueOptions;
 use backstop_engine::{SettingError, Settings, Vars};
@@ -90,10 +90,7 @@ impl Setup {
         let until = until(self.end, &queue)?;
 
         let mut driver = Driver::builder(queue.broker.clone(), Arc::new(policy)).clock(queue.clock());
-        if vars.text(DynamoStore::TABLE_VARIABLE).is_some() {
-            let store = queue.store(&vars).await?;
-            driver = driver.store(store.clone()).share_guard(store);
-        } else if self.settings.needs_store() {
+        if self.settings.needs_store() {
             driver = driver.store(queue.store(&vars).await?);
         }
         if let Some(table) = queue.state_table(&vars).await {
