@@ -1,12 +1,12 @@
 //! How much of its topics a group has yet to finish, by its commits.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backstop_driver::Result;
 use backstop_engine::Depth;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaResult;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::consumer::Checkpoint;
@@ -31,12 +31,27 @@ pub(crate) async fn of(
         // A login by token starts with a poll.
         client.poll(Duration::ZERO);
         let depths = partitions(&client, &topics).and_then(|partitions| {
-            depths(&client, &partitions, group.is_some()).map_err(|error| failed("read the offsets", &error))
+            once_led(|| depths(&client, &partitions, group.is_some()))
+                .map_err(|error| failed("read the offsets", &error))
         });
         drop_later(client);
         depths
     })
     .await
+}
+
+/// A partition has no leader for a moment when it is new, or its broker restarts.
+fn once_led<T>(ask: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
+    let began = Instant::now();
+    loop {
+        let answer = ask();
+        let code = answer.as_ref().err().and_then(KafkaError::rdkafka_error_code);
+        let is_leaderless = matches!(code, Some(Code::NotLeaderForPartition | Code::LeaderNotAvailable));
+        if !is_leaderless || began.elapsed() > 6 * REQUEST_LIMIT {
+            return answer;
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
 }
 
 fn partitions(client: &BaseConsumer<Login>, topics: &[String]) -> Result<TopicPartitionList> {

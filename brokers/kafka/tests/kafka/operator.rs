@@ -31,17 +31,18 @@ impl Operator {
         self.command(line).output().unwrap()
     }
 
-    /// What a command prints with `--json`, on each line, having exited with `status`.
-    #[track_caller]
-    pub(crate) fn lines(&self, status: i32, line: &str) -> Vec<Value> {
-        let output = self.run(&format!("{line} --json"));
-        assert_eq!(output.status.code(), Some(status), "{line}: {output:?}");
-        serde_json::Deserializer::from_slice(&output.stdout).into_iter().map(Result::unwrap).collect()
-    }
-
+    /// What a command prints with `--json`, having exited with `status`.
     #[track_caller]
     pub(crate) fn json(&self, status: i32, line: &str) -> Value {
-        self.lines(status, line).pop().unwrap()
+        let output = self.run(&format!("{line} --json"));
+        assert_eq!(output.status.code(), Some(status), "{line}: {output:?}");
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    /// The rows of `dlq list`.
+    #[track_caller]
+    pub(crate) fn list(&self, arguments: &str) -> Vec<Value> {
+        self.json(0, &format!("dlq list {arguments}"))["messages"].as_array().unwrap().clone()
     }
 
     /// Each cause's count and error, largest first.

@@ -39,7 +39,7 @@ impl Shop {
         let causes = operator.causes(&queue);
         assert_eq!(causes[..2], [LEDGER, UNPRICED]);
         assert!(causes[2..].iter().zip(other_causes).all(|(cause, start)| cause.starts_with(start)), "{causes:?}");
-        let listed = operator.lines(0, &format!("dlq list {queue} --error price"));
+        let listed = operator.list(&format!("{queue} --error price"));
         assert_eq!(
             Vec::from_iter(listed.iter().filter_map(|row| row["id"].as_str())),
             [1, 3].map(|offset| format!("{source}:0:{offset}"))
@@ -89,7 +89,7 @@ fn orders(stem: &str) -> String {
 #[test]
 fn springs_letters_are_grouped_and_replayed_in_both_header_families() {
     let (cluster, recovered, retried) = (Cluster::shared(), orders("recovered"), orders("retried"));
-    for topic in [format!("{recovered}-dlt"), format!("{retried}-retry"), format!("{retried}-dlt")] {
+    for topic in [format!("{recovered}-dlt"), format!("{retried}-retry-10"), format!("{retried}-dlt")] {
         cluster.create(&topic, 1, &[]);
     }
     let topics = [("recovered", &*recovered), ("retried", &retried)];
@@ -103,8 +103,8 @@ fn springs_letters_are_grouped_and_replayed_in_both_header_families() {
     let queue = format!("kafka://{}/{retried}-dlt", cluster.servers());
     shop.operator.json(0, &format!("dlq redrive {queue} --limit 1 --all-consumers --yes"));
     wait_until("it is back", || cluster.records(&format!("{retried}-dlt")).len() == 6);
-    assert_eq!(cluster.records(&format!("{retried}-retry")).len(), 6);
-    let listed = shop.operator.lines(0, &format!("dlq list {queue}"));
+    assert_eq!(cluster.records(&format!("{retried}-retry-10")).len(), 6);
+    let listed = shop.operator.list(&queue);
     let back = listed.iter().find(|row| row["redrives"] == 1).unwrap();
     assert_eq!(back["id"], Value::from(format!("{retried}:0:1")));
 }
@@ -140,6 +140,7 @@ fn connects_letters_are_grouped_and_replayed() {
     cluster.create(&format!("dlq-{topic}"), 1, &[]);
     let program = ["org.apache.kafka.connect.cli.ConnectStandalone", &files[0], &files[1]];
     let shop = Shop::start(operator, &[("topic", &topic)], &program);
+    wait_until("Connect is serving", || shop.output().contains("Initializing REST resources"));
     shop.recovers(&topic, &format!("dlq-{topic}"), &["1 com.fasterxml.jackson.core.JsonParseException"]);
 }
 

@@ -122,7 +122,7 @@ fn deleted_letters_can_be_imported_again() {
 #[tokio::test]
 async fn what_was_removed_from_a_topic_hides_nothing_in_its_successor() {
     let (cluster, operator, (topic, queue)) = (Cluster::shared(), Operator::new(), bare_letters(3, 1));
-    operator.json(0, &format!("dlq delete {queue} --export saved.jsonl --yes"));
+    operator.json(0, &format!("dlq delete {queue} --until 0s --export saved.jsonl --yes"));
     assert_eq!(operator.json(0, &format!("dlq summary {queue}"))["matched"], 0);
 
     let admin: AdminClient<DefaultClientContext> = cluster.client_config().create().unwrap();
