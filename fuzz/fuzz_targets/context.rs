@@ -38,8 +38,9 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let settings = Arc::new(Settings::default());
     let mut tracker = Tracker::new(&settings);
     tracker.described(Ok(info.into()));
-    let mut batch =
-        Batch::new(Arrival { deliveries: vec![delivery], ..Arrival::default() }, settings, &mut tracker, now, 0);
+    let arrival = Arrival { deliveries: vec![delivery], ..Arrival::default() };
+    let timetable = Timetable::new(now, now + visibility);
+    let mut batch = Batch::new(arrival, Grouping::Alone, timetable, settings, &mut tracker, 0);
     while !batch.is_settled() {
         for job in batch.next_call(&mut tracker, now) {
             batch.end(job.position, Ending::Failed(Box::default()), &mut tracker, now);
