@@ -155,8 +155,10 @@ fn log_low_max_receives(decision: &Decision, queue: &QueueState) {
         } => "parking early",
         _ => return,
     };
-    if judgement.history.receives_left == Some(0) && !queue.low_max_receives_logged.swap(true, Ordering::Relaxed) {
-        let receives = decision.message.delivery.receive_count;
+    let receives = decision.message.delivery.receive_count;
+    let wants_more = judgement.verdict.attempt_limit.is_none_or(|limit| limit > receives);
+    let has_run_out = judgement.history.receives_left == Some(0);
+    if wants_more && has_run_out && !queue.low_max_receives_logged.swap(true, Ordering::Relaxed) {
         let wanted = judgement.verdict.attempt_limit.map_or("more".into(), |limit| limit.to_string());
         warn!(
             event = "max_receive_count_low",
