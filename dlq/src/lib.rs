@@ -16,7 +16,8 @@
 //! # let context = Context { id: "m-1".into(), source: "orders".into(), error, ..Context::default() };
 //! # let content = context.attach_to(&Content::new("{}"), &backstop_sqs::LIMITS).unwrap();
 //! # service.send("orders-dlq", &[&Outgoing::from(content)]).await?;
-//! // `service` is any broker, such as a `backstop_sqs::Sqs`.
+//! # let service = std::sync::Arc::new(service);
+//! // `service` is a `backstop_queue::Aws` for SQS, or any broker in an `Arc`.
 //! let dead_letters = DeadLetters::open(service, "orders").await?;
 //! let filter = Filter { errors: vec!["LedgerClosed".into()], ..Filter::default() };
 //! let plan = Plan { filter, who: "the nightly job".into(), ..Plan::default() };

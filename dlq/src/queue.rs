@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backstop_aws::Aws;
 use backstop_driver::{Broker, Bulk, Clock};
 use backstop_engine::{QueueInfo, Timestamp};
+use backstop_sqs::Sqs;
 use tokio_util::sync::CancellationToken;
 
 use crate::{Error, Result};
@@ -31,10 +33,17 @@ impl Service {
     }
 }
 
-impl<B: Broker + 'static> From<B> for Service {
-    fn from(broker: B) -> Self {
+impl<B: Broker + 'static> From<Arc<B>> for Service {
+    fn from(broker: Arc<B>) -> Self {
         let clock = broker.clock();
-        Self::new(Arc::new(broker), clock)
+        Self::new(broker, clock)
+    }
+}
+
+/// SQS, under this identity.
+impl From<Aws> for Service {
+    fn from(aws: Aws) -> Self {
+        Arc::new(Sqs::new(aws)).into()
     }
 }
 

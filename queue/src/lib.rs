@@ -2,7 +2,7 @@
 //!
 //! ```no_run
 //! # async fn open() -> Result<(), backstop_queue::OpenError> {
-//! let queue = backstop_queue::Queue::open("orders.db", &backstop_aws::Aws::default()).await?;
+//! let queue = backstop_queue::Queue::open("orders.db", &backstop_queue::Aws::default()).await?;
 //! println!("{} messages", queue.info.depth.total());
 //! # Ok(()) }
 //! ```
@@ -21,7 +21,8 @@ mod sqs;
 
 use std::sync::Arc;
 
-use backstop_aws::{Aws, DynamoStore};
+pub use backstop_aws::Aws;
+use backstop_aws::DynamoStore;
 pub use backstop_driver::Purpose;
 use backstop_driver::{Broker, Clock, Store};
 use backstop_engine::{Limits, QueueInfo, Vars};

@@ -1,5 +1,6 @@
 //! Runs on an embedded queue, which hide nothing.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_dlq::{DeadLetters, Journals, Plan, Why};
@@ -23,7 +24,7 @@ async fn backlog() -> (TempDir, Embedded, DeadLetters) {
         Ok::<_, Error>(Outgoing::from(context.attach_to(&content, &backstop_sqs::LIMITS).unwrap()))
     };
     file.load("orders-dlq", None, ids(0..1200, &["a", "b"]).into_iter().map(letter)).unwrap();
-    let queue = DeadLetters::open(file.clone(), "orders").await.unwrap();
+    let queue = DeadLetters::open(Arc::new(file.clone()), "orders").await.unwrap();
     (folder, file, queue)
 }
 

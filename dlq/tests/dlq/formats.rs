@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use backstop_dlq::{DeadLetters, Disposition, Ending, Error, ExportReader, ExportWriter, Journals, Letter, Plan, Why};
@@ -65,7 +66,9 @@ async fn an_export_is_read_back_whole_on_sqs_and_on_an_embedded_queue() {
     let file = Embedded::in_memory().unwrap();
     file.ensure_queue("orders", Default::default()).unwrap();
     file.skip_to(other.sqs.clock().now()).unwrap();
-    for (name, queue) in [("sqs", other.open().await), ("file", DeadLetters::open(file, "orders").await.unwrap())] {
+    for (name, queue) in
+        [("sqs", other.open().await), ("file", DeadLetters::open(Arc::new(file), "orders").await.unwrap())]
+    {
         assert_eq!(queue.import(&path, |_, _| {}).await.unwrap().imported, 4);
         assert_eq!(facts(export(&queue, &rig.folder.path().join(name)).await), before, "{name}");
     }
