@@ -106,8 +106,12 @@ impl Score {
 
     /// At most one in fifty errors that would pass is parked at once, and at least seven in ten permanent ones are.
     pub(crate) fn meets_the_bar(&self) -> bool {
-        let Self { would_pass, permanent, .. } = self;
-        self.total() > 0 && would_pass.count * 50 <= would_pass.of && permanent.count * 10 >= permanent.of * 7
+        self.parks_few_wrongly() && self.permanent.count * 10 >= self.permanent.of * 7
+    }
+
+    /// The first half of the bar.
+    pub(crate) fn parks_few_wrongly(&self) -> bool {
+        self.total() > 0 && self.would_pass.count * 50 <= self.would_pass.of
     }
 
     fn total(&self) -> usize {
