@@ -29,6 +29,9 @@ impl Properties {
                 properties.insert(key.to_ascii_lowercase(), property);
             }
         }
+        if properties.is_empty() {
+            return Err("it has no settings: fill it in, or take config= off the address".into());
+        }
         Ok(Self(properties))
     }
 

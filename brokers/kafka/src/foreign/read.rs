@@ -33,7 +33,7 @@ pub(crate) fn open_letter(queue: Arc<str>, mut delivery: Delivery) -> Message {
 
 /// Takes off what [`HeaderStyle`](super::HeaderStyle) put on, and none of the producer's own.
 fn remove_added_headers(headers: &mut Attributes) {
-    let last = headers.iter().last().filter(|(name, _)| *name == ADDED_HEADERS);
+    let last = headers.iter().next_back().filter(|(name, _)| *name == ADDED_HEADERS);
     let Some(added) = last.and_then(|(_, count)| str::from_utf8(count.as_bytes()).ok()?.parse::<usize>().ok()) else {
         return;
     };

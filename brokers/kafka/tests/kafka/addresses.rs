@@ -93,6 +93,7 @@ fn a_faulty_file_is_refused_without_repeating_a_password() {
         (CONFLUENT_STYLE.replace("security.protocol", "#"), "needs security.protocol"),
         ("securty.protocol=SSL".into(), "needs security.protocol"),
         ("spring.kafka.security.protocol=SSL".into(), "needs security.protocol"),
+        (String::new(), "it has no settings"),
         ("#".repeat(5 << 20), "larger than 4 MiB"),
     ] {
         let error = address_with("a:1/t", file).unwrap_err().to_string();

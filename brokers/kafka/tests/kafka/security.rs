@@ -204,8 +204,8 @@ fn iam_gives_each_kind_of_client_a_token() {
 
 #[test]
 fn a_wrong_protocol_a_missing_topic_and_a_closed_port_are_told_apart() {
-    refused("TLS", "", "If the broker wants TLS or a login");
-    let check = |place: String| address_with(&place, "").unwrap().check();
+    refused("TLS", "security.protocol=PLAINTEXT", "If the broker wants TLS or a login");
+    let check = |place: String| format!("kafka://{place}").parse::<Address>().unwrap().check();
     let missing = check(format!("{}/absent", SECURED.cluster.servers()));
     assert!(matches!(&missing, Err(Error::NotFound(text)) if text.contains("no topic absent")), "{missing:?}");
     assert!(!SECURED.cluster.topics().contains(&"absent".into()));
