@@ -4,6 +4,7 @@ mod cold;
 mod cost;
 mod embedded;
 mod handlers;
+mod kafka;
 mod memory;
 mod policy_load;
 mod redrive;
@@ -36,4 +37,5 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "wrapper", about: "what backstop-wrap adds to a plain handler", run: wrapper::run },
     Suite { name: "redrive", about: "replaying dead letters, with 10 ms added to each SQS call", run: redrive::speed },
     Suite { name: "backlog", about: "time and memory on a large dead-letter queue", run: redrive::backlog },
+    Suite { name: "kafka", about: "the Rust worker beside Spring Kafka and KafkaJS", run: kafka::run },
 ];
