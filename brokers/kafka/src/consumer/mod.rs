@@ -4,6 +4,8 @@
 mod checkpoint;
 mod commits;
 mod member;
+#[cfg(test)]
+mod model;
 mod progress;
 mod rebalance;
 mod shared;

@@ -3,9 +3,15 @@
 mod addresses;
 mod certificates;
 mod cluster;
+mod conformance;
 mod harness;
+mod membership;
 mod operating;
 mod operator;
+mod ordering;
 mod other_tools;
+mod parking;
 mod replaying;
 mod security;
+mod storm;
+mod workers;
