@@ -135,13 +135,13 @@ impl<T> Backlog<T> {
 
     /// Like [`hide`](Self::hide), for a message that no handler has any longer.
     ///
-    /// It will come again without the rest of its group. If it only waits behind another that was put back,
-    /// its receive does not count.
+    /// It will come again without the rest of its group. Its receive does not count if it is handed back with
+    /// no wait, or only waits behind another that was put back.
     pub fn put_back(&mut self, change: &Hide, now: Timestamp) -> Result<()> {
         let number = self.find(&change.receipt)?;
         let is_behind = self.ahead_of(number).is_some_and(|ahead| ahead.state == State::PutBack);
         let Some(held) = self.set_due(number, now + change.duration) else { return Ok(()) };
-        if is_behind && held.state == State::Out {
+        if (is_behind || change.duration.is_zero()) && held.state == State::Out {
             held.receives -= 1;
             if held.receives == 0 {
                 held.delivery.first_received_at = Timestamp::default();

@@ -86,7 +86,7 @@ impl Model {
             if let Some(at) = self.trail.filter(|_| self.window.has_room(Reader::Trail, PARTITION, self.now)) {
                 match self.read(Reader::Trail, at) {
                     Some(next) => self.trail = Some(next),
-                    None => self.window.progress(PARTITION).unwrap().trail_ends(),
+                    None => self.window.progress(PARTITION).unwrap().trail_reaches(at),
                 }
             }
         }

@@ -20,7 +20,8 @@ pub(super) struct Progress {
     owed_keys: HashMap<KeyHash, Debt>,
     /// Records that keep no order.
     owed_records: BTreeMap<i64, Option<Past>>,
-    sweep: Option<Sweep>,
+    /// The trail's next offset, during a sweep.
+    trail: Option<i64>,
 }
 
 /// A key's records from `from` to `last` are unfinished, and not in memory.
@@ -33,14 +34,6 @@ struct Debt {
     /// How many of the key's earlier records are in memory.
     held: u32,
     in_sweep: bool,
-}
-
-#[derive(Debug)]
-struct Sweep {
-    /// The trail's next offset.
-    at: i64,
-    /// Where the lead was when it began.
-    horizon: i64,
 }
 
 /// What to do with a record that a reader has come to.
@@ -120,14 +113,14 @@ impl Progress {
     /// Starts a sweep if anything that is owed can go on, and says from which offset.
     pub(super) fn start_sweep(&mut self) -> Option<i64> {
         self.owed_keys.values_mut().for_each(|debt| debt.in_sweep = debt.held == 0);
-        self.sweep = self.first_wanted().zip(self.next).map(|(at, horizon)| Sweep { at, horizon });
-        Some(self.sweep.as_ref()?.at)
+        self.trail = self.first_wanted();
+        self.trail
     }
 
     pub(super) fn trail_reads(&mut self, offset: i64, key: Option<KeyHash>) -> Reading {
-        let (Some(sweep), Some(next)) = (&mut self.sweep, self.next) else { return Reading::Skip };
-        sweep.at = sweep.at.max(offset + 1).min(next);
-        if offset >= next {
+        self.trail_reaches(offset + 1);
+        // What the lead has yet to read is the lead's.
+        if self.trail.is_none_or(|at| offset >= at) {
             return Reading::Skip;
         }
         if let Some(past) = self.owed_records.remove(&offset) {
@@ -143,15 +136,14 @@ impl Progress {
         Reading::Load(past)
     }
 
-    /// The trail has met the end of the log, so whatever it has not found is gone.
-    pub(super) fn trail_ends(&mut self) {
-        self.sweep.iter_mut().for_each(|sweep| sweep.at = sweep.at.max(sweep.horizon));
+    /// Moves the trail past offsets that hold no records.
+    pub(super) fn trail_reaches(&mut self, offset: i64) {
+        self.trail = self.trail.zip(self.next).map(|(at, next)| at.max(offset).min(next));
     }
 
     /// Settles what the trail has passed. Returns whether the sweep goes on.
     pub(super) fn review_sweep(&mut self) -> bool {
-        let (Some(Sweep { at, .. }), Some(next)) = (&self.sweep, self.next) else { return false };
-        let at = *at;
+        let (Some(at), Some(next)) = (self.trail, self.next) else { return false };
         self.owed_records = self.owed_records.split_off(&at);
         self.owed_keys.retain(|_, debt| {
             if debt.in_sweep && debt.from < at {
@@ -161,9 +153,9 @@ impl Progress {
             debt.from <= debt.last
         });
         if at >= next || self.first_wanted().is_none_or(|wanted| wanted > at + LONGEST_IDLE_STRETCH) {
-            self.sweep = None;
+            self.trail = None;
         }
-        self.sweep.is_some()
+        self.trail.is_some()
     }
 
     fn first_wanted(&self) -> Option<i64> {
@@ -177,7 +169,7 @@ impl Progress {
 
     /// The log has been cut short or made anew, and the lead will read all that it holds from `offset`.
     fn rewind_to(&mut self, offset: i64) {
-        self.sweep = None;
+        self.trail = None;
         self.owed_records.split_off(&offset);
         self.owed_keys.retain(|_, debt| {
             debt.last = debt.last.min(offset - 1);

@@ -6,14 +6,17 @@ use std::thread;
 use std::time::Duration;
 
 use backstop_driver::Result;
+use parking_lot::MutexGuard;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Offset, TopicPartitionList};
 
+use super::progress::Progress;
 use super::rebalance::Listener;
 use super::shared::Shared;
 use super::tap::Tap;
 use super::window::{PartitionId, Reader};
 use crate::error::{bad_settings, failed};
+use crate::inspect::REQUEST_LIMIT;
 use crate::settings;
 
 /// How many records it reads while it has the window locked.
@@ -45,6 +48,7 @@ impl Trail {
 
     /// Takes each sweep one stride further. Returns whether any read a record.
     pub(super) fn advance(&mut self, shared: &Shared) -> bool {
+        let Some(client) = &self.client else { return false };
         let (mut has_read, mut ended) = (false, Vec::new());
         for (id, tap) in &mut self.sweeps {
             let mut intake = shared.intake.lock();
@@ -52,15 +56,13 @@ impl Trail {
                 Ok(count) => has_read |= count > 0,
                 Err(trouble) => intake.trouble = Some(trouble),
             }
-            let goes_on = intake.window.progress(*id).is_some_and(|progress| {
-                if tap.is_at_end {
-                    progress.trail_ends();
-                }
-                progress.review_sweep()
-            });
-            ended.extend((!goes_on).then_some(*id));
+            let goes_on = intake.window.progress(*id).is_some_and(Progress::review_sweep);
             // A receive that waits for the window gets it before the next stride does.
-            parking_lot::MutexGuard::unlock_fair(intake);
+            MutexGuard::unlock_fair(intake);
+            if goes_on && tap.is_at_end {
+                pass_what_is_gone(client, *id, shared);
+            }
+            ended.extend((!goes_on || tap.is_at_end).then_some(*id));
         }
         if has_read {
             shared.changed.notify_one();
@@ -92,6 +94,18 @@ impl Trail {
             .map_err(|error| failed(&format!("go back in {topic}"), &error))?;
         self.sweeps.insert(id, tap);
         Ok(())
+    }
+}
+
+/// The trail has met the end of the log, and is still short of what it wants. That end proves nothing, since a
+/// new leader may show less than the old one did. Only markers and what retention has deleted are passed.
+fn pass_what_is_gone(client: &BaseConsumer<Listener>, id: PartitionId, shared: &Shared) {
+    let topic = &shared.topics[id.topic];
+    let position = client.position().ok().and_then(|all| all.find_partition(topic, id.number)?.offset().to_raw());
+    let log_start = client.fetch_watermarks(topic, id.number, REQUEST_LIMIT).ok().map(|(start, _)| start);
+    if let Some((progress, offset)) = shared.intake.lock().window.progress(id).zip(position.max(log_start)) {
+        progress.trail_reaches(offset);
+        progress.review_sweep();
     }
 }
 

@@ -145,6 +145,10 @@ async fn aborted_records_are_not_run_and_markers_leave_no_lag() {
         if value == "kept" { producer.commit_transaction(PATIENCE) } else { producer.abort_transaction(PATIENCE) }
             .unwrap();
     }
+    let worker = group.work(|_| retry_in(1)).await;
+    worker.until("the first has failed", |calls| !calls.is_empty()).await;
+    worker.stop().await;
+    // This one goes back for the key, and finds only markers after its record.
     let worker = group.work(|_| Ok(())).await;
     eventually("the commit passes both markers", async || group.committed().0 == Offset::Offset(4)).await;
     assert_eq!(values(&worker.stop().await), ["kept"]);
