@@ -140,7 +140,7 @@ impl Kafka {
         for ((topic, content), result) in records.iter().zip(results) {
             let result = match result {
                 // The broker refuses a whole batch, which may be too large only as a whole.
-                Err(unconfirmed) if unconfirmed.too_large => self.producer.write(topic, content).await,
+                Err(unconfirmed) if unconfirmed.too_large => self.producer.write_alone(topic, content).await,
                 result => result,
             };
             entries.push(result.map(drop).map_err(|unconfirmed| unconfirmed.error));

@@ -18,6 +18,7 @@ const DELIVERY_LIMIT: Duration = Duration::from_secs(9);
 pub(crate) struct Producer {
     address: Address,
     client: Mutex<FutureProducer<Login>>,
+    writing_alone: tokio::sync::Mutex<()>,
 }
 
 /// Why a record was not confirmed.
@@ -28,7 +29,7 @@ pub(crate) struct Unconfirmed {
 
 impl Producer {
     pub(crate) fn new(address: &Address) -> Result<Self> {
-        Ok(Self { address: address.clone(), client: Mutex::new(connect(address)?) })
+        Ok(Self { address: address.clone(), client: Mutex::new(connect(address)?), writing_alone: Default::default() })
     }
 
     /// Its client. One that has met a fatal error sends nothing more, so it is replaced.
@@ -40,6 +41,12 @@ impl Producer {
             *client = fresh;
         }
         client.clone()
+    }
+
+    /// For records whose batch was too large: one at a time, so that they do not share a batch again.
+    pub(crate) async fn write_alone(&self, topic: &str, content: &Content) -> Result<i64, Unconfirmed> {
+        let _turn = self.writing_alone.lock().await;
+        self.write(topic, content).await
     }
 
     /// Queues the record at once, so records keep the order of these calls. The future gives its offset.

@@ -82,6 +82,7 @@ async fn a_small_dead_letter_topic_takes_what_fits_and_the_rest_stays() {
     group.produce(&[keyless(&fits_bare), keyless(&too_large), keyless("small")]);
     let worker = group.work(|_| poison()).await;
     worker.until("all have run", |calls| calls.len() >= 3).await;
+    eventually("two are parked", async || group.parked().len() >= 2).await;
     worker.stop().await;
 
     let mut parked = group.parked();
