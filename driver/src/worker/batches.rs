@@ -33,7 +33,7 @@ pub(super) struct Batches {
     running: JoinSet<(Finished, Duration)>,
     /// How many messages the next batch should have.
     size: usize,
-    /// How long each message of the latest batch took.
+    /// How long each message took, in the latest batch that only ran its handler.
     time_each: Duration,
 }
 
@@ -106,8 +106,12 @@ impl Batches {
     pub(super) async fn next_finished(&mut self) -> Option<Finished> {
         let joined = self.running.join_next().await?;
         let (finished, took) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-        self.time_each = took.div_f64(finished.report.decisions.len().max(1) as f64);
-        let fitting = BATCH_TIME.div_duration_f64(self.time_each);
+        let decisions = &finished.report.decisions;
+        let time_each = took.div_f64(decisions.len().max(1) as f64);
+        if decisions.iter().all(|decision| matches!(decision.outcome, Outcome::Handled)) {
+            self.time_each = time_each;
+        }
+        let fitting = BATCH_TIME.div_duration_f64(time_each);
         let most = self.driver.broker().limits().batch_entries;
         self.size = (fitting as usize).clamp(1, most.min(self.size * 2));
         Some(finished)

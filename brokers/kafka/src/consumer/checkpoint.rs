@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn version_1_keeps_opening() {
-        let metadata = "backstop:1:SAMPLE";
+        let metadata = "backstop:1:jAGApKfaBgMAAYDdwfcBBACoRgMAAAMBgN3AbQD0gz0";
         assert_eq!(sample(3).encode(4096), (70, metadata.into()));
         assert_eq!(Checkpoint::decode(70, metadata), sample(3));
     }
