@@ -51,6 +51,7 @@ where
 pub struct Function {
     pub(crate) handler: Arc<dyn Handler>,
     pub(crate) settings: Settings,
+    is_configured: bool,
 }
 
 impl Function {
@@ -62,20 +63,26 @@ impl Function {
         Work: Future<Output = Result<(), E>> + Send,
         E: Into<HandlerError>,
     {
-        Self { handler: typed::handler(handle), settings: Settings::default() }
+        Self { handler: typed::handler(handle), settings: Settings::default(), is_configured: false }
     }
 
     /// Skips a message whose key has been handled. Needs `BACKSTOP_STATE_TABLE`.
     #[must_use]
-    pub fn idempotent(self, key: IdempotencyKey) -> Self {
-        self.configure(|settings| settings.idempotency = Some(key))
+    pub fn idempotent(mut self, key: IdempotencyKey) -> Self {
+        self.settings.idempotency = Some(key);
+        self
     }
 
     /// Changes any of the settings.
     #[must_use]
     pub fn configure(mut self, change: impl FnOnce(&mut Settings)) -> Self {
         change(&mut self.settings);
-        self
+        Self { is_configured: true, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn is_configured(&self) -> bool {
+        self.is_configured
     }
 
     #[doc(hidden)]

@@ -46,6 +46,8 @@ pub struct Setup {
     pub queue: String,
     /// As they will be used. See [`settings`].
     pub settings: Settings,
+    /// Whether the broker's [usual concurrency](backstop_driver::Broker::usual_concurrency) overrides theirs.
+    pub takes_brokers_concurrency: bool,
     /// Who it is in AWS, if that turns out to matter.
     pub aws: Aws,
     /// Where the policy is, if not where `BACKSTOP_POLICY` says.
@@ -75,7 +77,7 @@ pub struct Ready {
 
 impl Setup {
     /// Loads the policy, opens the queue and starts the log.
-    pub async fn open(self) -> Result<Ready, Error> {
+    pub async fn open(mut self) -> Result<Ready, Error> {
         let vars = vars_from_env();
         let unusable = |error: LoadError| Error::Policy(error.into());
         let policy = LivePolicy::with_location(self.policy.as_deref(), self.aws.clone()).map_err(unusable)?;
@@ -88,6 +90,9 @@ impl Setup {
         let opener = if let Some(options) = self.create { opener.creating(options) } else { opener };
         let queue = opener.open(&self.queue).await?;
         let until = until(self.end, &queue)?;
+        if let Some(usual) = queue.broker.usual_concurrency().filter(|_| self.takes_brokers_concurrency) {
+            self.settings.concurrency = usual;
+        }
 
         let mut driver = Driver::builder(queue.broker.clone(), Arc::new(policy)).clock(queue.clock());
         if self.settings.needs_store() {

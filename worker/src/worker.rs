@@ -79,18 +79,20 @@ impl Worker {
     /// Runs until `stop` ends, and then lets running handlers end. It leaves signals to your program.
     pub async fn run_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let vars = vars_from_env();
+        let has_concurrency = self.function.is_configured() || vars.text("BACKSTOP_CONCURRENCY").is_some();
         let (handler, settings) = self.function.into_parts();
         let program = std::env::current_exe().unwrap_or_default();
         let setup = Setup {
             queue: self.queue,
             settings: setup::settings(settings, &program.file_name().unwrap_or_default().to_string_lossy(), &vars)?,
+            takes_brokers_concurrency: !has_concurrency,
             aws: Aws::new(None, None),
             policy: None,
             create: Some(QueueOptions::default()),
             end: self.end,
             metrics: self.metrics,
             logs_every_decision: true,
-            lane_threads: Some(Arc::new(ThreadForEachLane(Handle::current()))),
+            lane_threads: Some(Arc::new(ThreadForEachLane::new(Handle::current()))),
         };
         Program::Worker.admit(&vars)?;
         let ready = setup.open().await?;

@@ -139,6 +139,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let setup = Setup {
         queue: args.queue.clone(),
         settings,
+        takes_brokers_concurrency: false,
         aws: globals.aws.clone(),
         policy: built.as_ref().map(|file| file.path().display().to_string()).or(args.policy.clone()),
         create: Some(args.embedded.options()),
