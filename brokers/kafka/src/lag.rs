@@ -41,7 +41,7 @@ pub(crate) async fn of(
 }
 
 /// A partition has no leader for a moment when it is new, or its broker restarts.
-fn once_led<T>(ask: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
+pub(crate) fn once_led<T>(ask: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
     let began = Instant::now();
     loop {
         let answer = ask();

@@ -21,6 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{bad_settings, blocking, failed};
 use crate::group::Group;
 use crate::inspect::{REQUEST_LIMIT, Shape};
+use crate::lag::once_led;
 use crate::{Login, record, settings};
 
 /// The header that holds a [`Terms`]. The record's key and value are the store's.
@@ -99,7 +100,7 @@ impl View {
         }
         if let Some(reader) = self.reader.take() {
             // The reader's own connection is busy with a long fetch.
-            let ends = producer.client().fetch_watermarks(topic, 0, REQUEST_LIMIT);
+            let ends = once_led(|| producer.client().fetch_watermarks(topic, 0, REQUEST_LIMIT));
             let read = ends.and_then(|(start, end)| {
                 self.read_to = self.read_to.max(start);
                 self.read_until(end, &reader)

@@ -12,6 +12,7 @@ mod ordering;
 mod other_tools;
 mod parking;
 mod replaying;
+mod running;
 mod security;
 mod storm;
 mod workers;
