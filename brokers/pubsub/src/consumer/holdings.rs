@@ -167,6 +167,11 @@ impl Holdings {
         self.ordered.next_due()
     }
 
+    /// How many messages it keeps whole.
+    pub(super) fn in_memory(&self) -> usize {
+        self.fresh.len() + self.ordered.len()
+    }
+
     pub(super) fn is_full(&self) -> bool {
         self.ordered.bytes() >= MOST_BYTES || self.ordered.len() >= MOST_MESSAGES
     }

@@ -3,6 +3,7 @@
 //! Google decides how long an empty pull lasts, and one that is abandoned may still take messages. So
 //! pulls run by themselves, and a receive takes what they have brought.
 
+mod demand;
 mod holdings;
 mod lease;
 mod settle;
@@ -19,6 +20,7 @@ use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use self::demand::Demand;
 use self::holdings::Holdings;
 use self::lease::{Lane, Lease};
 use crate::api::{Api, BATCH_ENTRIES, Received, USUAL_ACK_DEADLINE};
@@ -28,6 +30,8 @@ use crate::topology::Layout;
 
 /// A receive that may not wait still takes the time of a request.
 const SHORTEST_WAIT: Duration = Duration::from_millis(500);
+/// Below this many messages a second, pulling ahead gains nothing.
+const BUSY_DEMAND: usize = 100;
 /// The least time between pulls that find nothing.
 const EMPTY_PAUSE: Duration = Duration::from_millis(100);
 /// How long the retry subscription is left alone after a pull from it fails.
@@ -51,6 +55,7 @@ pub(crate) struct Consumer {
 #[derive(Default)]
 struct State {
     holdings: Holdings,
+    demand: Demand,
     pulls: BTreeMap<Lane, Pull>,
     /// Of the main subscription, for the next receive to report.
     failure: Option<Error>,
@@ -83,6 +88,7 @@ impl Consumer {
             pulled.as_mut().enable();
             let (deliveries, too_long) = self.state.lock().holdings.give_out(how, self.clock.now());
             if !deliveries.is_empty() {
+                self.pull_ahead(deliveries.len());
                 // Should this fail, they come back later than was asked.
                 self.set_deadlines(&too_long).await;
                 return Ok(deliveries);
@@ -134,9 +140,22 @@ impl Consumer {
         self.api.is_emulator() && self.state.lock().pulls.get(&Lane::Main).is_some_and(|pull| pull.is_open)
     }
 
+    /// Counts messages that were just given out, and has more on their way before a busy worker runs out.
+    fn pull_ahead(self: &Arc<Self>, given: usize) {
+        let (mut state, now) = (self.state.lock(), self.clock.now());
+        state.demand.add(given, now);
+        let demand = state.demand.recent(now).min(BATCH_ENTRIES);
+        let runs_low = demand >= BUSY_DEMAND && state.holdings.in_memory() < demand;
+        drop(state);
+        if runs_low && !self.layout.is_dead_letters {
+            self.start_pulls(demand);
+        }
+    }
+
     /// Opens a pull on each lane that is ready for one. Returns when an ordered message is next due.
     fn start_pulls(self: &Arc<Self>, max: usize) -> Timestamp {
-        let (State { holdings, pulls, .. }, now) = (&mut *self.state.lock(), self.clock.now());
+        let (State { holdings, pulls, demand, .. }, now) = (&mut *self.state.lock(), self.clock.now());
+        let max = max.max(demand.recent(now));
         let lanes = if self.layout.is_dead_letters { &[Lane::Main][..] } else { &[Lane::Main, Lane::Retries] };
         for lane in lanes.iter().copied().filter(|_| !holdings.is_full()) {
             let pull = pulls.entry(lane).or_default();
