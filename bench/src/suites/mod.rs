@@ -7,6 +7,7 @@ mod handlers;
 mod kafka;
 mod memory;
 mod policy_load;
+mod pubsub;
 mod redrive;
 mod requests;
 mod verdict;
@@ -38,4 +39,5 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "redrive", about: "replaying dead letters, with 10 ms added to each SQS call", run: redrive::speed },
     Suite { name: "backlog", about: "time and memory on a large dead-letter queue", run: redrive::backlog },
     Suite { name: "kafka", about: "the Rust worker beside Spring Kafka and KafkaJS", run: kafka::run },
+    Suite { name: "pubsub", about: "the Rust worker on Google's Pub/Sub emulator", run: pubsub::run },
 ];
