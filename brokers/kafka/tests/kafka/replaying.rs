@@ -170,3 +170,15 @@ fn a_letter_cannot_claim_another_groups_queue() {
     let report = operator.json(3, &format!("dlq redrive kafka://{}/{topic} --all-consumers --yes", cluster.servers()));
     assert_eq!((&report["replayed"], &report["stayed"][0]["why"]), (&0.into(), &"unproven-source".into()));
 }
+
+#[test]
+fn a_letter_waits_behind_an_earlier_one_of_its_key_unless_order_is_given_up() {
+    let (cluster, operator) = (Cluster::shared(), Operator::new());
+    let (source, topic) = (cluster.topic("behind", 1, &[]), cluster.topic("dlq-", 1, &[]));
+    cluster.produce(&topic, &[Record::new("k", r#"{"n": 1}"#), Record::new("k", r#"{"n": 2}"#)]);
+    let at = format!("kafka://{}", cluster.servers());
+    let redrive = format!("dlq redrive {at}/{topic} --field n=2 --to {at}/{source} --all-consumers --yes");
+    assert_eq!(operator.json(3, &redrive)["replayed"], 0);
+    assert!(operator.command(&redrive).env("BACKSTOP_ORDER", "none").output().unwrap().status.success());
+    assert_eq!(cluster.records(&source).len(), 1);
+}
