@@ -149,6 +149,11 @@ pub trait Broker: Sink + Source {
         Ok(source_if_proven(self.describe(claim).await?, claim, dead_letters))
     }
 
+    /// Whether a dead letter's id may pass to an identical one, once it has been removed.
+    fn may_reuse_id(&self, _id: &str) -> bool {
+        false
+    }
+
     /// Its own way to read a dead-letter queue. With None, the letters are received, hidden and deleted.
     async fn dead_letter_reader(&self, _queue: &str, _how: ReadOptions) -> Result<Option<Box<dyn DeadLetterReader>>> {
         Ok(None)

@@ -39,6 +39,8 @@ where
     let filter = Targets::new()
         .with_default(general)
         .with_target(DECISION_TARGET, level.unwrap_or(decisions))
+        // It logs each refusal as an error, even of a look for a queue that need not exist.
+        .with_target("lapin", LevelFilter::OFF)
         .with_targets(TALKATIVE.map(|target| (target, general.min(LevelFilter::ERROR))));
     let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_span_list(false).with_target(false);
     tracing_subscriber::registry().with(filter).with(lines.with_writer(Guarded(writer))).try_init().ok();

@@ -1,7 +1,11 @@
 //! Opens a queue on RabbitMQ.
 
+use backstop_rabbitmq::{Address, RabbitMq};
+
 use crate::{OpenError, Opened, Opener};
 
-pub(crate) async fn open(_name: &str, _opener: &Opener) -> Result<Opened, OpenError> {
-    Err(backstop_driver::Error::Invalid("RabbitMQ is not supported yet".into()).into())
+pub(crate) async fn open(name: &str, opener: &Opener) -> Result<Opened, OpenError> {
+    let address: Address = name.parse()?;
+    let queue = address.queue().to_owned();
+    Opened::describing(RabbitMq::new(address, opener.purpose), &queue).await
 }

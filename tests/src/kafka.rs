@@ -47,7 +47,7 @@ impl Tethered {
     }
 
     /// Deletes `folder` at the end, even if it belongs to a static, which is never dropped.
-    fn sweeping(folder: &Path) -> Self {
+    pub(crate) fn sweeping(folder: &Path) -> Self {
         // The pause lets the node die first.
         let mut shell = Self::shell(r#"read -r _; sleep 0.3; rm -rf "$1""#);
         Self(shell.arg(folder).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect("a shell"))

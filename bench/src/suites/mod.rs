@@ -8,6 +8,7 @@ mod kafka;
 mod memory;
 mod policy_load;
 mod pubsub;
+mod rabbitmq;
 mod redrive;
 mod requests;
 mod verdict;
@@ -35,6 +36,7 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "policy-load", about: "loading policies, and batches meanwhile", run: policy_load::run },
     Suite { name: "embedded", about: "the embedded queue, flushing to disk", run: embedded::run },
     Suite { name: "handlers", about: "backstop run with --http, beside a command", run: handlers::run },
+    Suite { name: "rabbitmq", about: "the Rust worker on RabbitMQ, beside other consumers", run: rabbitmq::run },
     Suite { name: "wrapper", about: "what backstop-wrap adds to a plain handler", run: wrapper::run },
     Suite { name: "redrive", about: "replaying dead letters, with 10 ms added to each SQS call", run: redrive::speed },
     Suite { name: "backlog", about: "time and memory on a large dead-letter queue", run: redrive::backlog },

@@ -145,7 +145,10 @@ impl<'a> Judge<'a> {
         self.policy = self.plan.policy.as_ref().map(|policy| policy.session());
         let mut steps = Vec::with_capacity(letters.len());
         for letter in letters.into_iter().take_while(|_| !self.queue.is_cancelled()) {
-            if let Some(disposition) = self.done.get(&letter) {
+            // This may be the twin of one that is gone, and then it has not been replayed.
+            let may_be_twin = self.queue.service.broker.may_reuse_id(&letter.delivery.id)
+                && !self.plan.redrive().is_some_and(|redrive| redrive.keep);
+            if let Some(disposition) = self.done.get(&letter).filter(|_| !may_be_twin) {
                 steps.push(Step::Finish(self.original(letter, disposition)));
                 continue;
             }

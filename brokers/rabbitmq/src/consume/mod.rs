@@ -1,0 +1,134 @@
+//! Consumes a queue for a worker, on a new channel whenever one is lost.
+
+mod acks;
+mod chores;
+mod held;
+mod moves;
+mod session;
+mod window;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backstop_driver::{Entries, Error, Hide, Receive, Result};
+use backstop_engine::Delivery;
+use parking_lot::Mutex;
+use tokio::task::JoinHandle;
+
+pub(crate) use self::chores::acknowledge;
+pub(crate) use self::held::void_receipt;
+use self::session::Session;
+use crate::sender::Sender;
+use crate::topology::QueueSettings;
+
+/// How long a worker hides a running message at a time.
+pub(crate) const LEASE: Duration = Duration::from_secs(30);
+/// How long messages may still arrive after consuming has stopped.
+const LAST_ARRIVALS: Duration = Duration::from_secs(1);
+
+pub(crate) struct Consumer {
+    queue: String,
+    sender: Arc<Sender>,
+    session: Mutex<Option<Arc<Session>>>,
+    /// The session's two tasks. It is locked while a session is opened or closed.
+    tasks: tokio::sync::Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Consumer {
+    pub(crate) fn new(queue: &str, sender: Arc<Sender>) -> Self {
+        Self { queue: queue.into(), sender, session: Mutex::default(), tasks: Default::default() }
+    }
+
+    pub(crate) async fn receive(&self, how: Receive) -> Result<Vec<Delivery>> {
+        match self.live_session() {
+            Some(session) => session.receive(how).await,
+            None => Box::pin(self.open_session()).await?.receive(how).await,
+        }
+    }
+
+    pub(crate) fn hide(&self, changes: &[&Hide]) -> Entries {
+        let Some(session) = self.live_session() else { return vec![Err(void_receipt()); changes.len()] };
+        let (mut held, now) = (session.held.lock(), session.now());
+        let results = changes.iter().map(|change| held.hide(change, now)).collect();
+        session.changed.notify_waiters();
+        results
+    }
+
+    pub(crate) fn renew(&self, changes: &[&Hide]) -> Entries {
+        let Some(session) = self.live_session() else { return vec![Err(void_receipt()); changes.len()] };
+        let (mut held, now) = (session.held.lock(), session.now());
+        changes.iter().map(|change| held.renew(change, now)).collect()
+    }
+
+    /// RabbitMQ confirms no acknowledgement, so this does not wait for them to be written.
+    pub(crate) fn delete(&self, receipts: &[&String]) -> Entries {
+        let Some(session) = self.live_session() else { return vec![Err(void_receipt()); receipts.len()] };
+        let mut held = session.held.lock();
+        let results = receipts.iter().map(|receipt| held.delete(receipt)).collect();
+        session.chores.notify_one();
+        if session.ordered {
+            session.changed.notify_waiters();
+        }
+        results
+    }
+
+    /// How many messages it holds, which the broker does not count.
+    pub(crate) fn in_hand(&self) -> u64 {
+        self.live_session().map_or(0, |session| session.held.lock().acks.unfinished() as u64)
+    }
+
+    /// Sends its last acknowledgements, and has RabbitMQ requeue the rest.
+    pub(crate) async fn close(&self) {
+        let mut tasks = self.tasks.lock().await;
+        let Some(session) = self.session.lock().take() else { return };
+        if session.settings.may_drop_at_first_return() && !session.ordered {
+            session.held.lock().window.reset();
+            session.chores.notify_one();
+            tokio::time::sleep(LAST_ARRIVALS).await;
+            session.held.lock().evict_all();
+            moves::carry_out(&session).await;
+        }
+        session.finish(closed());
+        for task in tasks.drain(..) {
+            task.await.ok();
+        }
+    }
+
+    fn live_session(&self) -> Option<Arc<Session>> {
+        self.session.lock().clone().filter(|session| session.is_live())
+    }
+
+    async fn open_session(&self) -> Result<Arc<Session>> {
+        let mut tasks = self.tasks.lock().await;
+        if let Some(session) = self.live_session() {
+            return Ok(session);
+        }
+        let session = Arc::new(Session::open(self.sender.clone(), &self.queue).await?);
+        if let Some(lost) = self.session.lock().replace(session.clone()) {
+            lost.finish(closed());
+            session.follow(&lost);
+        }
+        *tasks = vec![tokio::spawn(chores::run(session.clone())), tokio::spawn(moves::run(session.clone()))];
+        Ok(session)
+    }
+}
+
+impl Drop for Consumer {
+    fn drop(&mut self) {
+        self.session.get_mut().iter().for_each(|session| session.finish(closed()));
+    }
+}
+
+fn closed() -> Error {
+    Error::Unavailable("the channel to RabbitMQ has closed".into())
+}
+
+/// Refuses a queue that consuming would destroy, or that keeps what is acknowledged.
+pub(crate) fn check_consumable(queue: &str, settings: &QueueSettings) -> Result<()> {
+    let fault = match settings {
+        _ if settings.is("stream") => "is a stream; Backstop needs a classic or quorum queue",
+        _ if settings.auto_delete => "is auto-delete, so it would lose its messages when Backstop stops reading it",
+        _ => return Ok(()),
+    };
+    Err(Error::Invalid(format!("{queue} {fault}")))
+}

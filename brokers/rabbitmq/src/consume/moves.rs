@@ -1,0 +1,102 @@
+//! The task that replaces messages with copies, so that none waits long in memory or runs out of deliveries.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backstop_driver::{Entries, Result, within};
+use backstop_engine::{Content, Context, Message, Reason, Timestamp};
+use tokio::time::timeout;
+
+use super::held::{Move, Place};
+use super::session::Session;
+use crate::foreign::delivery_limit;
+use crate::limits::LIMITS;
+use crate::message::Stamp;
+use crate::sender::Stamped;
+
+const TICK: Duration = Duration::from_secs(1);
+const SEND_LIMIT: Duration = Duration::from_secs(30);
+/// How long a message that could not be copied waits in memory instead.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+pub(super) async fn run(session: Arc<Session>) {
+    while session.end.get().is_none() {
+        {
+            let (mut held, now) = (session.held.lock(), session.now());
+            held.prune(now);
+            if !session.ordered {
+                held.evict(now);
+            }
+        }
+        carry_out(&session).await;
+        timeout(TICK, session.moves.notified()).await.ok();
+    }
+}
+
+/// An original is acknowledged only once its copy is confirmed. Otherwise it waits here, to be given out.
+pub(super) async fn carry_out(session: &Session) {
+    let moves = std::mem::take(&mut session.held.lock().moves);
+    let (parks, copies): (Vec<_>, Vec<_>) = moves.into_iter().partition(|one| matches!(one.to, Place::DeadLetters));
+    if !copies.is_empty() {
+        let results = within(SEND_LIMIT, &session.queue, copy(session, &copies)).await;
+        settle(session, copies, results);
+    }
+    if !parks.is_empty() {
+        let results = within(SEND_LIMIT, &session.queue, park(session, &parks)).await;
+        settle(session, parks, results);
+    }
+}
+
+async fn copy(session: &Session, moves: &[Move]) -> Result<Entries> {
+    let stamped = moves.iter().filter_map(|Move { delivery, to, .. }| {
+        let Place::Queue { due, returns } = *to else { return None };
+        let first_received_at = Some(delivery.first_received_at).filter(|at| *at != Timestamp::default());
+        let (id, sent_at) = (Some(delivery.id.clone()), Some(delivery.sent_at));
+        let stamp = Stamp { id, sent_at, first_received_at, due, returns, ..Stamp::default() };
+        Some(Stamped { content: &delivery.content, stamp })
+    });
+    let stamped: Vec<_> = stamped.collect();
+    session.sender.send(&session.queue, &Vec::from_iter(&stamped)).await
+}
+
+async fn park(session: &Session, moves: &[Move]) -> Result<Entries> {
+    let now = session.now();
+    let letters: Vec<_> = moves.iter().map(|one| dead_letter(session, one, now).into()).collect();
+    let stamped: Vec<_> = letters.iter().map(|letter| Stamped::new(letter, now)).collect();
+    let results = session.sender.park(&session.queue, &Vec::from_iter(&stamped)).await?;
+    let (queue, parked) = (&session.queue, results.iter().flatten().count());
+    tracing::warn!(event = "delivery_limit", queue, parked, "parked messages that were never acknowledged");
+    Ok(results)
+}
+
+fn dead_letter(session: &Session, one: &Move, now: Timestamp) -> Content {
+    let message = Message::open(session.queue.as_str(), one.delivery.clone());
+    let context = Context {
+        id: message.id().into(),
+        source: session.queue.clone(),
+        at: now,
+        sent_at: Some(message.first_sent_at()),
+        reason: Some(Reason::LastReceive),
+        error: Some(delivery_limit()),
+        redrives: message.redrives(),
+        ..Context::default()
+    };
+    context.attach_to(message.content(), &LIMITS).unwrap_or(message.delivery.content)
+}
+
+fn settle(session: &Session, moves: Vec<Move>, results: Result<Entries>) {
+    let results = results.unwrap_or_else(|error| vec![Err(error); moves.len()]);
+    if let Some(problem) = results.iter().find_map(|result| result.as_ref().err()) {
+        tracing::warn!(event = "move_failed", queue = session.queue, %problem, "messages will wait in memory");
+    }
+    let (mut held, soon) = (session.held.lock(), session.now() + PAUSE_AFTER_FAILURE);
+    for (Move { delivery, tag, to }, result) in moves.into_iter().zip(results) {
+        match (result, to) {
+            (Ok(()), _) => held.acks.finish(tag),
+            (Err(_), Place::Queue { due: Some(due), .. }) => held.backlog.push(delivery, tag, session.ordered, due),
+            (Err(_), _) => held.backlog.push(delivery, tag, session.ordered, soon),
+        }
+    }
+    session.chores.notify_one();
+    session.changed.notify_waiters();
+}

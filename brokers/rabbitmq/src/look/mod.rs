@@ -1,0 +1,302 @@
+//! One pass over a dead-letter queue. It holds each letter unacknowledged, and hands them all back at the end.
+//!
+//! A quorum queue counts each requeue, and drops a message at its limit. So unless that limit is known
+//! to be off, a letter is handed back as a confirmed copy, whose count starts again.
+
+mod letter;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use backstop_driver::{Coverage, DeadLetterReader, Entries, Error, Gap, ReadOptions, Result, within};
+use backstop_engine::{Message, Timestamp};
+use futures_util::StreamExt;
+use lapin::options::{BasicCancelOptions, BasicConsumeOptions, BasicQosOptions};
+use lapin::types::FieldTable;
+use lapin::{BasicProperties, Channel, Connection};
+use tokio::time::{sleep, timeout};
+
+use self::letter::Opener;
+pub(crate) use self::letter::is_by_place;
+use crate::connect::{close, connect};
+use crate::consume::{acknowledge, check_consumable, void_receipt};
+use crate::error::translate;
+use crate::message::{properties_for_return, random_id};
+use crate::publish::Publication;
+use crate::sender::Sender;
+use crate::topology::short;
+
+const FIRST_PAGE: usize = 16;
+const PAGE_MESSAGES: usize = 1000;
+const PAGE_BYTES: usize = 16 << 20;
+/// The most that is kept in memory to be copied back.
+const MOST_KEPT_BYTES: usize = 1 << 30;
+/// About what a kept letter takes besides its content.
+const KEEPING_BYTES: usize = 1024;
+/// How long to wait for a message that was ready, which another consumer may have taken.
+const SILENCE: Duration = Duration::from_secs(5);
+const PUBLISH_LIMIT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Look {
+    queue: String,
+    sender: Arc<Sender>,
+    connection: Connection,
+    channel: Channel,
+    opener: Opener,
+    /// By delivery tag. None if letters are requeued instead.
+    copies: Option<BTreeMap<u64, Copy>>,
+    kept_bytes: usize,
+    /// The delivery tags of the last page, by id.
+    page: HashMap<String, u64>,
+    page_size: usize,
+    held: Tally,
+    /// How many more to read before it reports the end.
+    left: u64,
+    coverage: Coverage,
+}
+
+struct Copy {
+    body: Vec<u8>,
+    properties: Result<BasicProperties>,
+}
+
+/// One look's share of all that this process holds of a queue.
+struct Tally {
+    own: u64,
+    all: Arc<AtomicU64>,
+}
+
+impl Tally {
+    fn set(&mut self, own: u64) {
+        self.all.fetch_add(own.wrapping_sub(std::mem::replace(&mut self.own, own)), Ordering::Relaxed);
+    }
+}
+
+impl Drop for Tally {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+impl Look {
+    /// `undated` stands in for the time of a letter that has none. `held` counts what looks are holding.
+    pub(crate) async fn open(
+        sender: Arc<Sender>,
+        queue: &str,
+        how: ReadOptions,
+        undated: Timestamp,
+        held: Arc<AtomicU64>,
+    ) -> Result<Self> {
+        let settings = sender.topology.fresh_settings(queue).await?;
+        check_consumable(queue, &settings)?;
+        let copies_back = match settings.requeues_freely() {
+            true => false,
+            false => match can_publish(&sender).await {
+                Ok(()) => true,
+                Err(_) if how.spend_receives => false,
+                Err(problem) => return Err(cannot_look(queue, &problem)),
+            },
+        };
+        let count = sender.topology.count(queue).await?;
+        let connection = connect(&sender.topology.address, "dead letters").await?;
+        let channel = connection.create_channel().await.map_err(translate)?;
+        channel.tx_select().await.map_err(translate)?;
+        Ok(Self {
+            queue: queue.into(),
+            sender,
+            channel,
+            connection,
+            opener: Opener::new(queue, undated),
+            copies: copies_back.then(BTreeMap::new),
+            kept_bytes: 0,
+            page: HashMap::new(),
+            page_size: FIRST_PAGE,
+            held: Tally { own: 0, all: held },
+            left: count.ready,
+            coverage: Coverage { gap: (count.consumers > 0).then_some(Gap::Hidden), ..Coverage::default() },
+        })
+    }
+
+    /// A consumer for each page lets the channel hold more than any one prefetch allows.
+    async fn fetch(&self, wanted: usize) -> Result<Vec<lapin::message::Delivery>> {
+        let channel = &self.channel;
+        channel.basic_qos(wanted as u16, BasicQosOptions::default()).await.map_err(translate)?;
+        let options = BasicConsumeOptions::default();
+        let consumer = channel.basic_consume(short(&self.queue)?, random_id().into(), options, FieldTable::default());
+        let mut consumer = consumer.await.map_err(translate)?;
+        let mut fetched = Vec::with_capacity(wanted);
+        while fetched.len() < wanted
+            && let Ok(Some(message)) = timeout(SILENCE, consumer.next()).await
+        {
+            fetched.push(message.map_err(translate)?);
+        }
+        channel.basic_cancel(consumer.tag(), BasicCancelOptions::default()).await.map_err(translate)?;
+        while let Some(late) = consumer.next().await {
+            fetched.push(late.map_err(translate)?);
+        }
+        Ok(fetched)
+    }
+
+    /// A transaction hands them to the queue together. Of many single ones, a quorum queue takes only the
+    /// first 32 at once, and loses the rest if the channel closes.
+    async fn acknowledge(&self, tags: Vec<u64>) -> Result<()> {
+        acknowledge(&self.channel, tags.into_iter().map(|tag| (tag, false)).collect()).await.map_err(translate)?;
+        self.channel.tx_commit().await.map_err(translate)
+    }
+
+    /// Copies the letters to the back of the queue in order, and acknowledges each that is confirmed.
+    async fn copy_back(&self, copies: BTreeMap<u64, Copy>) -> Result<()> {
+        let (mut copies, mut problem) = (copies.iter().peekable(), None);
+        // Once the channel is lost the originals are back, and a copy would only repeat one.
+        while copies.peek().is_some() && self.channel.status().connected() {
+            let mut bytes = 0;
+            let lot = copies.by_ref().take(PAGE_MESSAGES);
+            let mut chosen = Vec::new();
+            for (tag, copy) in lot {
+                chosen.push((*tag, copy));
+                bytes += copy.body.len();
+                if bytes >= PAGE_BYTES {
+                    break;
+                }
+            }
+            let prepared = chosen.iter().map(|(_, Copy { body, properties })| {
+                Ok(Publication {
+                    exchange: "".into(),
+                    routing_key: short(&self.queue)?,
+                    body,
+                    properties: properties.clone()?,
+                })
+            });
+            let results = within(PUBLISH_LIMIT, &self.queue, self.sender.publisher.publish(prepared.collect())).await?;
+            let confirmed = chosen.iter().zip(&results).filter(|(_, result)| result.is_ok());
+            self.acknowledge(confirmed.map(|((tag, _), _)| *tag).collect()).await?;
+            problem = problem.or(results.into_iter().find_map(Result::err));
+        }
+        problem.map_or(Ok(()), Err)
+    }
+
+    /// A closed channel's messages take a moment to be ready again, and the next look must find them.
+    async fn await_requeue(&self, expected: u64) {
+        let are_back = async {
+            while self.sender.topology.count(&self.queue).await.is_ok_and(|count| count.ready < expected) {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        timeout(Duration::from_secs(2), are_back).await.ok();
+    }
+}
+
+#[async_trait]
+impl DeadLetterReader for Look {
+    async fn next(&mut self) -> Result<Option<Vec<Message>>> {
+        let ready = self.sender.topology.count(&self.queue).await?.ready;
+        if self.kept_bytes >= MOST_KEPT_BYTES && ready > 0 {
+            self.coverage.gap = Some(Gap::InFlightLimit);
+            return Ok(None);
+        }
+        let wanted = self.left.min(ready).min(self.page_size as u64) as usize;
+        if wanted == 0 {
+            self.left = ready;
+            return Ok(None);
+        }
+        let fetched = self.fetch(wanted).await?;
+        if fetched.is_empty() {
+            self.coverage.gap = Some(Gap::Hidden);
+            return Ok(None);
+        }
+        let frame_bytes = self.connection.configuration().frame_max() as usize;
+        let (mut letters, mut largest) = (Vec::with_capacity(fetched.len()), 1);
+        self.page.clear();
+        for raw in fetched {
+            let letter = self.opener.open(&raw, &self.sender.topology).await;
+            largest = largest.max(raw.data.len());
+            self.page.insert(letter.delivery.id.clone(), raw.delivery_tag);
+            if let Some(copies) = &mut self.copies {
+                self.kept_bytes += letter.content().size() + KEEPING_BYTES;
+                let properties = properties_for_return(&raw.properties, &letter.content().properties, frame_bytes);
+                copies.insert(raw.delivery_tag, Copy { body: raw.data, properties });
+            }
+            letters.push(letter);
+        }
+        let count = letters.len() as u64;
+        self.page_size = (self.page_size * 4).min(PAGE_BYTES / largest).clamp(1, PAGE_MESSAGES);
+        self.left = self.left.saturating_sub(count);
+        self.coverage.seen += count;
+        self.held.set(self.held.own + count);
+        Ok(Some(letters))
+    }
+
+    async fn remove(&mut self, ids: &[&str]) -> Entries {
+        let tags: Vec<_> = ids.iter().map(|id| self.page.remove(*id)).collect();
+        let result = self.acknowledge(tags.iter().flatten().copied().collect()).await;
+        for tag in tags.iter().flatten() {
+            if let Some(copy) = self.copies.as_mut().and_then(|copies| copies.remove(tag)) {
+                self.kept_bytes = self.kept_bytes.saturating_sub(copy.body.len() + KEEPING_BYTES);
+            }
+        }
+        self.held.set(self.held.own - tags.iter().flatten().count() as u64);
+        tags.iter().map(|tag| tag.ok_or_else(void_receipt).and(result.clone())).collect()
+    }
+
+    fn holds_messages(&self) -> bool {
+        true
+    }
+
+    async fn finish(mut self: Box<Self>, early: bool) -> Coverage {
+        let ready = self.sender.topology.count(&self.queue).await.map_or(0, |count| count.ready);
+        if let Some(copies) = self.copies.take()
+            && let Err(problem) = self.copy_back(copies).await
+        {
+            tracing::warn!(event = "delivery_spent", queue = self.queue, %problem, "letters were requeued, not copied back");
+        }
+        self.channel.close(200, "done".into()).await.ok();
+        close(&self.connection).await;
+        self.await_requeue(ready + self.held.own).await;
+        let arriving = (ready > 0).then_some(Gap::StillArriving);
+        let gap = self.coverage.gap.or(arriving).filter(|_| !early);
+        let unseen = if gap == Some(Gap::StillArriving) { 0 } else { ready };
+        Coverage { gap, unseen, ..self.coverage }
+    }
+}
+
+/// Publishes to a queue that does not exist, which tests the permission and finds a resource alarm.
+async fn can_publish(sender: &Sender) -> Result<()> {
+    let routing_key = format!("backstop.nowhere.{}", random_id()).into();
+    let probe = Publication { exchange: "".into(), routing_key, body: &[], properties: BasicProperties::default() };
+    match within(PUBLISH_LIMIT, "RabbitMQ", sender.publisher.publish(vec![Ok(probe)])).await?.remove(0) {
+        Err(Error::NotFound(_)) => Ok(()),
+        other => other,
+    }
+}
+
+fn cannot_look(queue: &str, problem: &Error) -> Error {
+    Error::Denied(format!(
+        "{queue} may drop a message that is looked at too often, and its messages cannot be copied back instead \
+         ({problem}); let this user write to amq.default, or accept the risk with --spend-receives"
+    ))
+}
+
+/// A look at a dead-letter queue that has not been made yet.
+pub(crate) struct Nothing;
+
+#[async_trait]
+impl DeadLetterReader for Nothing {
+    async fn next(&mut self) -> Result<Option<Vec<Message>>> {
+        Ok(None)
+    }
+
+    async fn remove(&mut self, ids: &[&str]) -> Entries {
+        vec![Err(void_receipt()); ids.len()]
+    }
+
+    fn holds_messages(&self) -> bool {
+        true
+    }
+
+    async fn finish(self: Box<Self>, _early: bool) -> Coverage {
+        Coverage::default()
+    }
+}

@@ -1,0 +1,175 @@
+//! Sends messages to a queue, to its delay queues or to its dead letters.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backstop_driver::{Clock, Entries, Error, Result};
+use backstop_engine::{Attribute, CONTEXT_ATTRIBUTE, Content, Outgoing, Timestamp};
+use lapin::types::ShortString;
+use parking_lot::Mutex;
+
+use crate::Address;
+use crate::message::{MESSAGE_ID, ROUTING_KEY, Stamp, properties_for_copy, random_id};
+use crate::publish::{Publication, Publisher};
+use crate::topology::names::{Rung, own_dead_letter_queue};
+use crate::topology::{DeadLetterExchange, Topology, short};
+
+pub(crate) const LONGEST_DELAY: Duration = Duration::from_hours(24);
+/// A shorter wait is not worth a trip through a delay queue.
+pub(crate) const SHORTEST_TRIP: Duration = Duration::from_millis(500);
+/// How long a message may take from its delay queue to its source, while neither counts it.
+const HAND_OVER: Duration = Duration::from_secs(5);
+
+/// A message, with what Backstop notes on it.
+pub(crate) struct Stamped<'a> {
+    pub(crate) content: &'a Content,
+    pub(crate) stamp: Stamp,
+}
+
+impl<'a> Stamped<'a> {
+    pub(crate) fn new(message: &'a Outgoing, now: Timestamp) -> Self {
+        let content = &message.content;
+        // A first send is known by its producer's id. Each copy needs its own.
+        let has_id = content.properties.contains_key(MESSAGE_ID) && !content.attributes.contains_key(CONTEXT_ATTRIBUTE);
+        let due = (!message.delay.is_zero()).then(|| now + message.delay.min(LONGEST_DELAY));
+        Self { content, stamp: Stamp { id: (!has_id).then(random_id), sent_at: Some(now), due, ..Stamp::default() } }
+    }
+}
+
+pub(crate) struct Sender {
+    pub(crate) topology: Topology,
+    pub(crate) publisher: Publisher,
+    pub(crate) clock: Clock,
+    /// For each source, the id of the delayed message that will be the last to come back, and when.
+    last_delayed: Mutex<HashMap<String, (Timestamp, Option<String>)>>,
+}
+
+impl Sender {
+    pub(crate) fn new(address: Arc<Address>) -> Self {
+        Self {
+            topology: Topology::new(address.clone()),
+            publisher: Publisher::new(address),
+            clock: Clock::default(),
+            last_delayed: Mutex::default(),
+        }
+    }
+
+    /// Sends to `queue` and to no other: through the default exchange, and a delay queue if one is not yet due.
+    pub(crate) async fn send(&self, queue: &str, messages: &[&Stamped<'_>]) -> Result<Entries> {
+        self.check_room(queue, messages.len()).await?;
+        let now = self.clock.now();
+        let rung_of = |message: &Stamped<'_>| {
+            message.stamp.due.map(|due| due.since(now)).filter(|wait| *wait >= SHORTEST_TRIP).map(|wait| {
+                // A whole number of seconds has lost a moment since it was stamped.
+                Rung::within(wait + SHORTEST_TRIP / 2)
+            })
+        };
+        let highest = messages.iter().filter_map(|message| rung_of(message)).max();
+        if let Some(highest) = highest {
+            self.topology.make_rungs(queue, highest).await?;
+        }
+        let frame_bytes = self.publisher.frame_bytes().await?;
+        let prepared = messages.iter().map(|message| {
+            let routing_key = short(&rung_of(message).map_or_else(|| queue.to_owned(), |rung| rung.queue(queue)))?;
+            let stamp = Stamp { to: queue.into(), ..message.stamp.clone() };
+            let properties = properties_for_copy(message.content, &stamp, frame_bytes)?;
+            Ok(Publication { exchange: "".into(), routing_key, body: message.content.body.as_bytes(), properties })
+        });
+        let mut results = self.publisher.publish(prepared.collect()).await?;
+
+        for (message, result) in messages.iter().zip(&mut results) {
+            match (rung_of(message), &result) {
+                (Some(rung), Ok(())) => self.note_delayed(queue, self.clock.now() + rung.delay(), &message.stamp),
+                // Someone has deleted the delay queue. The next try makes it again.
+                (Some(_), Err(Error::NotFound(problem))) => {
+                    *result = Err(Error::Unavailable(problem.clone()));
+                    self.topology.forget_rungs(queue).await;
+                }
+                _ => {}
+            }
+        }
+        Ok(results)
+    }
+
+    /// Sends to the dead letters of `source`. Where no queue takes them, it makes one.
+    pub(crate) async fn park(&self, source: &str, messages: &[&Stamped<'_>]) -> Result<Entries> {
+        let route = self.topology.dead_letter_route(source).await?;
+        let first = match &route.exchange {
+            Some(exchange) => self.send_through(exchange, source, messages).await,
+            None => self.send(&route.queue, messages).await,
+        };
+        let mut results = first.unwrap_or_else(|error| vec![Err(error); messages.len()]);
+        let is_homeless = |result: &Result<()>| match result {
+            Err(Error::NotFound(_)) => true,
+            Err(Error::Denied(_)) => route.exchange.is_some(),
+            _ => false,
+        };
+        let homeless: Vec<_> = (0..messages.len()).filter(|place| is_homeless(&results[*place])).collect();
+        if !homeless.is_empty() {
+            let queue = if route.is_unnamed { own_dead_letter_queue(source) } else { route.queue.clone() };
+            let again: Vec<_> = homeless.iter().map(|place| messages[*place]).collect();
+            let second = async {
+                self.topology.make_dead_letter_queue(&queue, source).await?;
+                self.send(&queue, &again).await
+            };
+            let second = second.await.unwrap_or_else(|error| vec![Err(error); again.len()]);
+            homeless.into_iter().zip(second).for_each(|(place, result)| results[place] = result);
+        }
+        Ok(results)
+    }
+
+    async fn send_through(
+        &self,
+        exchange: &DeadLetterExchange,
+        source: &str,
+        messages: &[&Stamped<'_>],
+    ) -> Result<Entries> {
+        let frame_bytes = self.publisher.frame_bytes().await?;
+        let prepared = messages.iter().map(|Stamped { content, stamp }| {
+            let own_key = content.properties.get(ROUTING_KEY).and_then(Attribute::as_text);
+            Ok(Publication {
+                exchange: short(&exchange.name)?,
+                routing_key: ShortString::truncated(exchange.routing_key.as_deref().or(own_key).unwrap_or(source)),
+                body: content.body.as_bytes(),
+                properties: properties_for_copy(content, stamp, frame_bytes)?,
+            })
+        });
+        self.publisher.publish(prepared.collect()).await
+    }
+
+    /// A full queue that drops its head would confirm the send, and discard another message for it.
+    async fn check_room(&self, queue: &str, more: usize) -> Result<()> {
+        let settings = match self.topology.settings(queue).await {
+            // Publishing needs no permission on the queue.
+            Err(Error::Denied(_)) => return Ok(()),
+            settings => settings?,
+        };
+        if let Some(most) = settings.limit("max-length").filter(|_| settings.drops_head())
+            && self.topology.count(queue).await?.ready + more as u64 > most.cast_unsigned()
+        {
+            return Err(Error::OverLimit(format!(
+                "{queue} is full at {most} messages, and would drop its oldest; empty it or raise its max-length"
+            )));
+        }
+        Ok(())
+    }
+
+    fn note_delayed(&self, source: &str, back_at: Timestamp, stamp: &Stamp) {
+        let mut last_delayed = self.last_delayed.lock();
+        let last = last_delayed.entry(source.into()).or_default();
+        if back_at >= last.0 {
+            *last = (back_at, stamp.id.clone());
+        }
+    }
+
+    /// Notes that a message has come out of a delay queue.
+    pub(crate) fn came_back(&self, source: &str, stamp: &Stamp) {
+        self.last_delayed.lock().retain(|queue, (_, id)| queue != source || *id != stamp.id);
+    }
+
+    /// Whether a message that this process delayed may still be on its way back.
+    pub(crate) fn awaits_return(&self, source: &str) -> bool {
+        self.last_delayed.lock().get(source).is_some_and(|(back_at, _)| self.clock.now() < *back_at + HAND_OVER)
+    }
+}

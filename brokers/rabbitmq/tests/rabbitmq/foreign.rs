@@ -1,0 +1,134 @@
+//! Dead letters that RabbitMQ and other libraries made.
+
+use backstop_tests::{LIGHT_JVM, spring_amqp};
+use lapin::BasicProperties;
+use lapin::types::AMQPValue;
+
+use crate::rig::{NEW, Rig, dead_letters_to, on_both_versions, printed, quorum, table, text};
+
+fn counted<const N: usize>(causes: [(&str, u64); N]) -> Vec<(String, u64)> {
+    causes.map(|(error_type, count)| (error_type.into(), count)).into()
+}
+
+#[test]
+fn rabbitmqs_own_are_grouped_and_replayed_to_the_one_queue_that_failed() {
+    on_both_versions(|rig| {
+        let (events, dlq, healthy, other) =
+            (rig.named("-events"), rig.named("-dead"), rig.named("-healthy"), rig.named("-other"));
+        rig.declare(&dlq, &[]);
+        rig.declare(&healthy, &[]);
+        rig.declare(&rig.name, &dead_letters_to(&dlq));
+        rig.declare(
+            &other,
+            &[&dead_letters_to(&dlq)[..], &[quorum(), ("x-delivery-limit", AMQPValue::LongInt(1))]].concat(),
+        );
+        for queue in [&rig.name, &healthy, &other] {
+            rig.bind(&events, "order", queue);
+        }
+        rig.publish_with(&events, "order", &["shared"], &BasicProperties::default());
+        rig.reject(&rig.name, false);
+        (0..2).for_each(|_| rig.reject(&other, true));
+        rig.publish_with("", &rig.name, &["stale"], &BasicProperties::default().with_expiration("1".into()));
+        rig.await_depth(&dlq, 3);
+
+        assert_eq!(rig.causes(&rig.url(&rig.name)), counted([("DeliveryLimit", 1), ("Expired", 1), ("Rejected", 1)]));
+        rig.redrive(&rig.url(&dlq), &[]);
+        assert_eq!(rig.bodies(&rig.name, 2), ["shared", "stale"]);
+        assert_eq!((rig.bodies(&healthy, 1), rig.counts(&dlq)), (vec!["shared".into()], Some((0, 0))));
+
+        // Its second death is not taken for its first.
+        rig.reject(&other, false);
+        rig.await_depth(&dlq, 1);
+        assert_eq!(rig.causes(&rig.url(&dlq)), counted([("Rejected", 1)]));
+    });
+}
+
+#[test]
+fn identical_letters_are_each_replayed() {
+    let rig = Rig::on(&NEW);
+    let (dlq, url) = (rig.named(".dlq"), rig.url(&rig.name));
+    rig.declare(&dlq, &[quorum()]);
+    rig.declare(&rig.name, &dead_letters_to(&dlq));
+    rig.publish_with("", &rig.name, &["twin"; 5], &BasicProperties::default().with_expiration("0".into()));
+    rig.await_depth(&dlq, 5);
+    rig.redrive(&url, &["--limit", "2"]);
+    rig.await_depth(&dlq, 3);
+    rig.redrive(&url, &[]);
+    assert_eq!(rig.bodies(&rig.name, 5), ["twin"; 5]);
+}
+
+#[test]
+fn spring_amqps_are_grouped_and_replayed() {
+    let rig = Rig::on(&NEW);
+    let (errors, events) = (format!("error.{}", rig.name), rig.named("-events"));
+    rig.declare(&rig.name, &[]);
+    rig.declare(&errors, &[]);
+    rig.bind(&events, "order", &rig.name);
+    rig.publish(&rig.name, &["twelve", "seven", "closed"]);
+    rig.publish_with(&events, "order", &["closed too"], &BasicProperties::default());
+    let spring =
+        spring_amqp(&LIGHT_JVM).args(["SpringFailures", &rig.node.server("app"), &rig.name, &errors, "4"]).output();
+    assert!(spring.as_ref().unwrap().status.success(), "{}", printed(&spring.unwrap()));
+    rig.await_depth(&errors, 4);
+
+    let url = rig.url(&errors);
+    assert_eq!(
+        rig.causes(&url),
+        counted([("java.lang.IllegalStateException", 2), ("java.lang.NumberFormatException", 2)])
+    );
+    // Only the bindings tell where the last one failed.
+    rig.try_run(&["dlq", "redrive", &url, "--yes"]);
+    assert_eq!(rig.bodies(&rig.name, 3), ["twelve", "seven", "closed"]);
+    rig.redrive(&rig.managed_url(&errors), &[]);
+    let back = rig.drain(&rig.name, 1).remove(0);
+    assert!(!back.properties.headers().as_ref().unwrap().contains_key("x-exception-message"));
+}
+
+/// The names are those of MassTransit's `MessageHeaders`.
+#[test]
+fn mass_transits_are_read_and_replayed() {
+    let rig = Rig::on(&NEW);
+    let (errors, url) = (rig.named("_error"), rig.url(&rig.name));
+    rig.declare(&rig.name, &[]);
+    rig.declare(&errors, &[]);
+    let headers = table(&[
+        ("MT-Reason", text("fault")),
+        ("MT-Fault-ExceptionType", text("System.TimeoutException")),
+        ("MT-Fault-Message", text("The operation has timed out.")),
+        ("MT-Fault-StackTrace", text("   at Shop.OrderConsumer.Consume()")),
+        ("MT-Fault-Timestamp", text("2026-04-29T22:06:16.4061660Z")),
+        ("MT-Fault-RetryCount", AMQPValue::LongInt(3)),
+        ("MT-Fault-InputAddress", text(&format!("rabbitmq://mq/shop/{}?bind=true", rig.name))),
+    ]);
+    rig.publish_with("", &errors, &["one", "two"], &BasicProperties::default().with_headers(headers));
+    assert_eq!(rig.causes(&url), counted([("System.TimeoutException", 2)]));
+    assert!(rig.json(&["dlq", "summary", &url]).to_string().contains("2026-04-29T22:06:16.406"));
+    rig.redrive(&url, &[]);
+    assert_eq!(rig.bodies(&rig.name, 2), ["one", "two"]);
+}
+
+/// The names are those that NServiceBus's `FaultMetadataExtractor` writes.
+#[test]
+fn n_service_buss_go_from_a_shared_queue_each_to_its_own() {
+    let rig = Rig::on(&NEW);
+    let (errors, endpoints) = (rig.named(".error"), [rig.named("-sales"), rig.named("-billing")]);
+    rig.declare(&errors, &[quorum()]);
+    for endpoint in &endpoints {
+        rig.declare(endpoint, &[quorum()]);
+        let headers = table(&[
+            ("NServiceBus.FailedQ", text(endpoint)),
+            ("NServiceBus.TimeOfFailure", text("2026-04-29 22:06:16:406166 Z")),
+            ("NServiceBus.ExceptionInfo.ExceptionType", text("System.InvalidOperationException")),
+            ("NServiceBus.ExceptionInfo.Message", text("Sequence contains no elements")),
+            ("NServiceBus.ExceptionInfo.StackTrace", text("   at Sales.Handler.Handle()")),
+        ]);
+        rig.publish_with("", &errors, &[endpoint], &BasicProperties::default().with_headers(headers));
+    }
+    let url = rig.url(&errors);
+    assert_eq!(rig.causes(&url), counted([("System.InvalidOperationException", 2)]));
+    assert!(rig.json(&["dlq", "summary", &url]).to_string().contains("2026-04-29T22:06:16.406"));
+    rig.redrive(&url, &[]);
+    for endpoint in endpoints {
+        assert_eq!(rig.bodies(&endpoint, 1), [endpoint]);
+    }
+}
