@@ -94,14 +94,10 @@ impl List {
     pub(super) fn results<'a>(&self, ids: impl Iterator<Item = &'a str>, ordered: bool) -> Vec<Result<(), Failure>> {
         let mut entries: Vec<_> = ids.map(|id| self.errors.get(id)).collect();
         // On FIFO, handlers stop at the first failure and list the rest, which they never ran.
-        if ordered {
-            let last_known_to_run = entries.iter().rposition(|entry| !matches!(entry, Some(None)));
-            let stopped_at = match last_known_to_run {
-                Some(failed) if entries[failed].is_some() => failed,
-                Some(succeeded) => succeeded + 1,
-                None => 0,
-            };
-            entries.truncate(stopped_at + 1);
+        // With no error to show where that was, the whole list stands, as it would without Backstop.
+        let last_known_to_run = entries.iter().rposition(|entry| !matches!(entry, Some(None)));
+        if let Some(failed) = last_known_to_run.filter(|place| ordered && entries[*place].is_some()) {
+            entries.truncate(failed + 1);
         }
         let result = |entry: Option<&Option<Failure>>| match entry {
             Some(error) => Err(error.clone().unwrap_or_else(Failure::unexplained)),
@@ -175,9 +171,14 @@ mod tests {
 
     #[test]
     fn records_listed_behind_a_fifo_failure_are_not_blamed() {
+        let rest = r#"{"batchItemFailures":[{"itemIdentifier":"b","errorType":"Bad"},{"itemIdentifier":"c"}]}"#;
+        assert_eq!(types("abc", true, rest), ["", "Bad"]);
+        assert_eq!(types("bca", true, rest), ["Bad", "BatchItemFailure", ""]);
+    }
+
+    #[test]
+    fn a_fifo_list_with_no_error_stands_whole() {
         let rest = r#"{"batchItemFailures":[{"itemIdentifier":"b"},{"itemIdentifier":"c"}]}"#;
-        assert_eq!(types("abc", true, rest), ["", "BatchItemFailure"]);
-        assert_eq!(types("bc", true, rest), ["BatchItemFailure"]);
-        assert_eq!(types("bca", true, rest), ["BatchItemFailure", "BatchItemFailure", ""]);
+        assert_eq!(types("abc", true, rest), ["", "BatchItemFailure", "BatchItemFailure"]);
     }
 }

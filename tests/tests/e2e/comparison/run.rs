@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use backstop_engine::{Content, Delivery, Outgoing, Timestamp};
 use backstop_sim::{QueueSpec, Sqs};
@@ -20,6 +21,8 @@ use super::silence::Silence;
 
 /// More than any cell needs, unless its messages go round for ever.
 const MOST_INVOCATIONS: usize = 1000;
+/// Invocations start halfway between polls, so that a stray millisecond cannot change which messages share a batch.
+const POLL_EVERY: Duration = Duration::from_millis(100);
 
 pub(super) fn plain(cell: &Cell) -> Score {
     Run::new(cell, None).play()
@@ -70,9 +73,12 @@ impl<'a> Run<'a> {
     /// Skips ahead until there are messages to receive. None when there will be no more.
     fn next_batch(&mut self) -> Option<Vec<Delivery>> {
         loop {
+            let polls = self.around.clock.now().since(self.start).as_millis().div_ceil(POLL_EVERY.as_millis());
+            self.around.clock.skip_to(self.start + POLL_EVERY * polls as u32);
             let next_send = self.send_due_orders();
             let batch = self.front.sqs().take(&self.queue, self.cell.batch_size);
             if !batch.is_empty() {
+                self.around.clock.skip_to(self.around.clock.now() + POLL_EVERY / 2);
                 return Some(batch);
             }
             let next_return = self.front.sqs().ready_in(&self.queue).map(|wait| self.around.clock.now() + wait);

@@ -83,8 +83,11 @@ fn they_can_be_turned_off_and_a_namespace_that_cloudwatch_drops_is_refused() {
 
 #[test]
 fn the_docs_list_every_metric_and_the_templates_watch_real_ones() {
-    let emitted = &find_all(r#"(?:=> |Some\(|\(|\|_\| )"([A-Z][a-z]\w+)""#, &read("lambda/src/adapter/metrics.rs"))
-        | &find_all(r#"\("([A-Z]\w+)", (?:1|expiring)"#, &read("lambda/src/adapter/fleet.rs"));
+    let told_directly = read("lambda/src/adapter/fleet.rs") + &read("lambda/src/adapter/observe.rs");
+    let emitted = &find_all(
+        r#"(?:=> |HANDLED: &str = |Some\(|\(|\|_\| )"([A-Z][a-z]\w+)""#,
+        &read("lambda/src/adapter/metrics.rs"),
+    ) | &find_all(r#"\("([A-Z]\w+)", (?:1|expiring)"#, &told_directly);
     let page = read("docs/metrics.md");
     assert_eq!(find_all(r"`([A-Z][a-z]\w+)`[ ,]", page.split("## ").nth(1).unwrap()), emitted);
 

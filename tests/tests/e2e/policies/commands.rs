@@ -158,6 +158,11 @@ fn a_function_logs_a_lasting_fault_once_and_a_shadows_disagreement() {
     }
     assert_eq!(front.sqs().bodies(&dlq).len(), 3, "{}", function.logs());
     let lines = |event: &str| function.logs().matches(&format!(r#""event":"{event}""#)).count();
-    backstop_tests::wait_until("the shadow has spoken", || lines("shadow_disagreed") == 3);
+    // The shadow's thread is frozen with the function, so it needs further invocations to finish in.
+    backstop_tests::wait_until("the shadow has spoken", || {
+        front.sqs().put(&queue, Content::new(r#"{"id":"o-2"}"#)).unwrap();
+        function.deliver(front.sqs(), &queue, &front.sqs().take(&queue, 10), Duration::from_secs(120));
+        lines("shadow_disagreed") == 3
+    });
     assert_eq!((lines("policy_load_failed"), lines("policy_fallback")), (1, 1), "{}", function.logs());
 }
