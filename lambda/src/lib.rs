@@ -55,5 +55,5 @@ pub use payload::{Payload, PayloadText, S3Object, S3Objects};
 pub use trial::{Trial, TrialResult};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/lambda.md")]
+#[doc = include_str!("../../docs/handlers/rust-function.md")]
 struct Manual;

@@ -34,5 +34,5 @@ pub use error::Error;
 pub use worker::{Worker, run};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/rust-workers.md")]
+#[doc = include_str!("../../docs/handlers/rust-worker.md")]
 struct Manual;

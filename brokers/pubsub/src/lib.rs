@@ -1,7 +1,7 @@
 //! Google Cloud Pub/Sub as one of Backstop's brokers, over its REST API.
 //!
 //! A queue is a subscription. Beside it Backstop keeps a retry subscription, for copies and replays,
-//! and a dead-letter subscription. docs/pubsub.md says how they work together.
+//! and a dead-letter subscription. docs/brokers/pubsub.md says how they work together.
 //!
 //! ```no_run
 //! # use backstop_driver::Sink;

@@ -13,7 +13,7 @@ const WRAPPER_IN_LAYER: &str = "/opt/bin/backstop-wrap";
 pub(super) fn check(name: &str, function: &Function, diagnosis: &mut Diagnosis) {
     if function.has_managed_runtime() && !function.is_meant_for_backstop() {
         let found = format!("{name} does not run on Backstop: it has neither its layer nor its wrapper.");
-        diagnosis.add(Note, "no-backstop", found, "To move it onto Backstop, follow docs/adopting.md.");
+        diagnosis.add(Note, "no-backstop", found, "To move it onto Backstop, follow docs/deploy/adopting.md.");
         return;
     }
     // A function that has answered the check event has shown what its configuration can only suggest.
@@ -85,7 +85,12 @@ fn check_settings(name: &str, function: &Function, diagnosis: &mut Diagnosis) {
     }
     for unknown in function.vars().unknown_names() {
         let found = format!("{name} has the variable {unknown}, which is no setting of Backstop's and has no effect.");
-        diagnosis.add(Warning, "unknown-setting", found, "Rename or remove it. docs/settings.md lists the settings.");
+        diagnosis.add(
+            Warning,
+            "unknown-setting",
+            found,
+            "Rename or remove it. docs/deploy/settings.md lists the settings.",
+        );
     }
 }
 

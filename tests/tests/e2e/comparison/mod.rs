@@ -1,4 +1,4 @@
-//! The same handlers and traffic with and without `backstop-wrap`. docs/comparison.md has the method.
+//! The same handlers and traffic with and without `backstop-wrap`. docs/understand/comparison.md has the method.
 
 mod cell;
 mod dependency;

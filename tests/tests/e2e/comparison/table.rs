@@ -1,4 +1,4 @@
-//! The tables in docs/comparison.md.
+//! The tables in docs/understand/comparison.md.
 
 use std::fmt::Write;
 use std::fs;
@@ -19,7 +19,7 @@ const MEASURES: [&str; 3] = ["Messages or outputs lost", "Finished work repeated
 const LEEWAY: usize = 10;
 
 fn doc() -> PathBuf {
-    repository().join("docs/comparison.md")
+    repository().join("docs/understand/comparison.md")
 }
 
 /// A table for each measure, whose entries add up the standard and the FIFO queue.
@@ -68,7 +68,10 @@ pub(super) fn write_doc(comparisons: &[Comparison]) {
 
 pub(super) fn assert_doc_is_current(comparisons: &[Comparison]) {
     let ([_, shown, _], measured) = (read_doc(), render(comparisons));
-    assert!(agree(&shown, &measured), "docs/comparison.md is stale: run this with COMPARE_WRITE=1. Now:\n{measured}");
+    assert!(
+        agree(&shown, &measured),
+        "docs/understand/comparison.md is stale: run this with COMPARE_WRITE=1. Now:\n{measured}"
+    );
 }
 
 /// Whether two sets of tables are the same, but for the leeway in Backstop's figures.

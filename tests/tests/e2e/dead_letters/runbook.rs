@@ -1,4 +1,4 @@
-//! The runbook of docs/dead-letters.md, in ministack.
+//! The runbook of docs/operate/dead-letters.md, in ministack.
 
 use std::collections::BTreeSet;
 use std::time::Duration;

@@ -88,7 +88,7 @@ fn the_docs_list_every_metric_and_the_templates_watch_real_ones() {
         r#"(?:=> |HANDLED: &str = |Some\(|\(|\|_\| )"([A-Z][a-z]\w+)""#,
         &read("lambda/src/adapter/metrics.rs"),
     ) | &find_all(r#"\("([A-Z]\w+)", (?:1|expiring)"#, &told_directly);
-    let page = read("docs/metrics.md");
+    let page = read("docs/operate/metrics.md");
     assert_eq!(find_all(r"`([A-Z][a-z]\w+)`[ ,]", page.split("## ").nth(1).unwrap()), emitted);
 
     let in_sam =

@@ -27,7 +27,7 @@ fn the_templates_and_the_docs_name_exactly_the_calls_in_the_code() {
 
     assert_eq!(actions(&read("deploy/template.yaml"), &NOT_GRANTS), needed);
     assert_eq!(actions(&read("deploy/terraform/permissions.tf"), &NOT_GRANTS), needed);
-    let page = read("docs/permissions.md");
+    let page = read("docs/deploy/permissions.md");
     let (function, command) = page.split_once("## The command").unwrap();
     assert_eq!(actions(function, &NOT_GRANTS), needed);
     let unlisted = &actions(&["cli/src", "dlq/src"].map(read).concat(), &["s3:TestEvent"]) - &actions(command, &[]);

@@ -38,7 +38,7 @@ fn the_list_of_settings_agrees_with_the_code_the_templates_and_the_docs() {
     let code: String = code.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
     assert_eq!(&find_all(r#"["'](BACKSTOP_[A-Z_]+)["']"#, &code) - &others, settings);
 
-    assert_eq!(find_all(r"(?m)^\| `(BACKSTOP_[A-Z_]+)` \|", &read("docs/settings.md")), settings);
+    assert_eq!(find_all(r"(?m)^\| `(BACKSTOP_[A-Z_]+)` \|", &read("docs/deploy/settings.md")), settings);
     assert_eq!(&find_all("(BACKSTOP_[A-Z_]+)", &read("deploy")) - &settings, set_of(&[]));
 }
 
