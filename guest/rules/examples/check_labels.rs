@@ -14,7 +14,7 @@ fn main() -> ExitCode {
     let has_bodies = arguments.next_if_eq("--no-bodies").is_none();
     let files: Vec<_> = arguments.collect();
     if files.is_empty() {
-        eprintln!("usage: check_labels [--no-bodies] FILE…; docs/policies/rules.md gives the format");
+        eprintln!("usage: check_labels [--no-bodies] FILE…; docs/policies/stock-rules.md gives the format");
     }
     let mut passed = !files.is_empty();
     for file in files {

@@ -15,7 +15,7 @@ fn usual_errors_meet_the_bar() {
 #[test]
 fn the_docs_give_the_score_of_these_rules_on_errors_that_they_were_not_tuned_on() {
     let Score { would_pass, permanent, .. } = Score::of(include_str!("../errors/unseen.json")).unwrap();
-    let docs = include_str!("../../../../docs/policies/rules.md");
+    let docs = include_str!("../../../../docs/policies/stock-rules.md");
     let row = docs.lines().find(|line| line.starts_with("| Today's |")).unwrap();
     for Parked { count, of } in [would_pass, permanent] {
         assert!(row.contains(&format!("| {count} of {of} (")), "{count} of {of} are parked, and the docs say {row}");
