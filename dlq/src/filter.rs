@@ -6,7 +6,7 @@ use backstop_engine::{AttributeValue, Class, Content, Failure, Reason, Timestamp
 use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::{JudgedCause, Letter, queue_name};
+use crate::{JudgedCause, Letter, Unreadable, fields, queue_name};
 
 /// Every field that is set must match. A list matches if any of its items does, except that
 /// `attributes` and `fields` need a match for each name.
@@ -44,7 +44,7 @@ pub struct Filter {
     /// Names and values of attributes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub attributes: Vec<(String, Pattern)>,
-    /// Dotted paths and values in a JSON body, looking through SNS, EventBridge and S3 envelopes.
+    /// Dotted paths and values in a JSON body, looking through SNS, EventBridge and S3 envelopes, Base64 and gzip.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<(String, Pattern)>,
     /// Message groups.
@@ -122,6 +122,23 @@ impl Filter {
 
     /// Whether `letter` matches, for work that began at `began`.
     pub fn matches(&self, letter: &Letter, began: Timestamp) -> bool {
+        self.examine(letter, began) == Ok(true)
+    }
+
+    /// Like [`matches`](Self::matches), but says so if all else matches and the body's fields cannot be read.
+    pub fn examine(&self, letter: &Letter, began: Timestamp) -> Result<bool, Unreadable> {
+        let all_else_matches = self.matches_but_for_fields(letter, began);
+        if !all_else_matches || self.fields.is_empty() {
+            return Ok(all_else_matches);
+        }
+        fields::pass(&letter.content().body, |layers| {
+            each_name(&self.fields, |path, wanted| {
+                layers.iter().flat_map(|body| body.fields(path)).any(|value| wanted.fits(&value))
+            })
+        })
+    }
+
+    fn matches_but_for_fields(&self, letter: &Letter, began: Timestamp) -> bool {
         let instant = |moment| match moment {
             Moment::At(at) => at,
             Moment::SecondsAgo(seconds) => began - Duration::from_secs(seconds),
@@ -138,15 +155,6 @@ impl Filter {
             && each_name(&self.attributes, |name, wanted| has_attribute(content, name, wanted))
             && any(&self.errors, |text| letter.error().is_some_and(|error| mentions(error, text)))
             && (self.causes.is_empty() || self.causes.contains(&JudgedCause::of(letter).id()))
-            && (self.fields.is_empty() || self.fields_match(letter))
-    }
-
-    fn fields_match(&self, letter: &Letter) -> bool {
-        let (id, source, attributes, group) = Default::default();
-        let message =
-            backstop_policy::Message { body: letter.content().body.as_bytes().into(), id, source, attributes, group };
-        let layers = message.layers();
-        each_name(&self.fields, |path, wanted| layers.fields(path).iter().any(|value| wanted.fits(value)))
     }
 }
 

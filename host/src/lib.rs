@@ -16,6 +16,7 @@
 
 mod answer;
 mod cases;
+mod decoding;
 mod diff;
 mod error;
 mod file;
@@ -31,6 +32,7 @@ mod store;
 
 pub use answer::Answer;
 pub use cases::{CaseResult, CaseResults, Cases, CasesError, Difference, Scenario};
+pub use decoding::{Decoding, is_json_document};
 pub use diff::{Changed, Diff, DiffSummary, Recorded};
 pub use error::{Fault, LoadError};
 pub use file::{STOCK_WASM, with_settings};

@@ -32,13 +32,13 @@ pub(super) struct FilterArgs {
     /// A message attribute
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     attribute: Vec<(String, String)>,
-    /// A field of the JSON body, inside any SNS, EventBridge or S3 envelope, such as customer.id=7
+    /// A field of the JSON body, inside any SNS, EventBridge or S3 envelope, Base64 or gzip, such as customer.id=7
     #[arg(long, value_name = "PATH=VALUE", value_parser = name_and_value)]
     field: Vec<(String, String)>,
     /// Its message group
     #[arg(long)]
     group: Vec<Pattern>,
-    /// The name or ARN of the queue that it came from
+    /// The name or ARN of the queue, rule, schedule, topic or function that it came from
     #[arg(long, value_name = "QUEUE")]
     source: Vec<Pattern>,
     /// Its first id, or its id on the dead-letter queue

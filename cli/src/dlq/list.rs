@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
-use backstop_dlq::{Coverage, Filter, JudgedCause, Letter};
+use backstop_dlq::{Coverage, Filter, JudgedCause, Letter, UnreadBodies};
 use backstop_engine::{Body, Class, Reason, Timestamp};
 use serde::Serialize;
 
@@ -85,12 +85,15 @@ struct Listed {
     /// Whether the limit left some out.
     more: bool,
     coverage: Coverage,
+    #[serde(skip_serializing_if = "UnreadBodies::is_empty")]
+    unread_bodies: UnreadBodies,
 }
 
 impl fmt::Display for Listed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let more = if self.more { "; there are more, which --all shows" } else { "" };
         writeln!(f, "{}{more}", count(self.listed, "dead letter"))?;
+        write!(f, "{}", self.unread_bodies)?;
         f.write_str(&gaps(&self.coverage).unwrap_or_default())
     }
 }
@@ -99,8 +102,9 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let queue = args.queue.open(globals).await?;
     let (filter, began) = (Filter::from(args.filter), queue.now());
     let (mut listing, mut more) = (Listing::new(globals.output), false);
+    let mut unread_bodies = UnreadBodies::default();
     let scan = queue.scan(|letter| {
-        if filter.matches(&letter, began) {
+        if unread_bodies.note(filter.examine(&letter, began)) {
             more = !args.all && listing.len() == args.limit;
             if more {
                 return anyhow::Ok(ControlFlow::Break(()));
@@ -111,6 +115,6 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     });
     let coverage = scan.await?;
     let listed = listing.len();
-    listing.finish(&Listed { listed, more, coverage })?;
+    listing.finish(&Listed { listed, more, coverage, unread_bodies })?;
     Ok(status_of(&coverage))
 }

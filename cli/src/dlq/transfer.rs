@@ -57,9 +57,10 @@ pub(crate) async fn export(args: ExportArgs, globals: &Globals) -> Result<Status
     let mut file = (args.file != Path::new("-")).then(|| ExportWriter::create(&args.file)).transpose()?;
     let mut out = BufWriter::new(std::io::stdout());
     let bar = file.as_ref().map(|_| progress(queue.depth()).with_message("exporting"));
+    let mut unread_bodies = backstop_dlq::UnreadBodies::default();
     let scan = queue.scan(|letter| {
         bar.iter().for_each(|bar| bar.inc(1));
-        if filter.matches(&letter, began) {
+        if unread_bodies.note(filter.examine(&letter, began)) {
             exported += 1;
             match &mut file {
                 Some(file) => file.write(letter)?,
@@ -70,6 +71,7 @@ pub(crate) async fn export(args: ExportArgs, globals: &Globals) -> Result<Status
     });
     let coverage = scan.await?;
     drop(bar);
+    eprint!("{unread_bodies}");
     out.flush()?;
     match &mut file {
         Some(file) => file

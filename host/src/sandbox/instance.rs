@@ -10,7 +10,7 @@ use wasmtime::{Store, Trap};
 use super::contract::{self, wit};
 use super::limits::{MAX_FUEL, MAX_REASON_BYTES, MAX_REPLY_BYTES, Memory};
 use super::{Code, Interrupt};
-use crate::{Fault, Info};
+use crate::{Decoding, Fault, Info};
 
 type Classify =
     TypedFunc<(wit::Failure<'static>, wit::Message<'static>, wit::History<'static>), (Option<wit::Verdict>,)>;
@@ -100,10 +100,18 @@ impl Instance {
         let causes = error.map(|error| contract::causes(error, self.rules)).unwrap_or_default();
         let attributes = contract::attributes(message);
         let stack = error.and_then(contract::stack).filter(|_| self.reads_stack());
-        let facts = contract::facts(message);
+        let mut facts = contract::facts(message);
+        let mut shown = contract::message(message, source, &attributes);
+        let decoded = Decoding::of(shown.body, Decoding::POLICY_LIMIT).text;
+        match &decoded {
+            // Rules cannot decode. Code can, and may repair the body, so it keeps the exact bytes.
+            Some(decoded) if self.rules.is_some() => shown.body = decoded.as_bytes(),
+            Some(decoded) => facts.push(("decoded-body", decoded.clone())),
+            None => {}
+        }
         let extras = contract::extras(stack, &facts);
         let letter = wit::DeadLetter {
-            message: contract::message(message, source, &attributes),
+            message: shown,
             context: parked.map(|context| contract::context(context, &causes)),
             age: contract::millis(now.since(message.first_sent_at())),
             redrives: message.redrives(),
