@@ -41,10 +41,13 @@ impl JudgedCause {
     }
 }
 
-/// A cause masks every word of its message. Other tools put the error itself in headers, which would mask all of it.
+/// A cause masks every word of its message. Other tools put the error itself in the message, which would mask all of it.
 fn producers_content<'a>(letter: &'a Letter, failure: &Failure) -> Cow<'a, Content> {
     if letter.reason().is_some_and(|reason| reason != Reason::Other) {
         return Cow::Borrowed(letter.content());
+    }
+    if let Some(report) = letter.undelivered() {
+        return Cow::Owned(report.payload);
     }
     let opening = |text: &str| text.lines().next().unwrap_or_default().chars().take(TELLING_CHARACTERS).collect();
     let inner = failure.causes.iter().flat_map(|inner| [&inner.error_type, &inner.message]);

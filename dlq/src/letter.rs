@@ -3,6 +3,7 @@
 use std::ops::Deref;
 
 use backstop_engine::{Class, Context, Failure, Message, Reason, State, Timestamp};
+use backstop_sqs::Undelivered;
 
 /// A message on a dead-letter queue. All that its context says is untrusted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +42,11 @@ impl Letter {
     /// Its last failure.
     pub fn error(&self) -> Option<&Failure> {
         self.parked()?.error.as_ref()
+    }
+
+    /// What EventBridge, SNS or Lambda says of it, if one of them put it here.
+    pub fn undelivered(&self) -> Option<Undelivered> {
+        Undelivered::behind(self)
     }
 
     /// The queue that it claims to come from. The word of the queue that moved it goes first.

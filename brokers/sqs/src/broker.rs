@@ -2,6 +2,7 @@
 
 use backstop_aws::aws_error;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use aws_sdk_sqs::Client;
@@ -9,7 +10,7 @@ use aws_sdk_sqs::types::{
     ChangeMessageVisibilityBatchRequestEntry, DeleteMessageBatchRequestEntry, MessageSystemAttributeName,
     QueueAttributeName,
 };
-use backstop_engine::{Delivery, Limits, Outgoing, QueueInfo, Timestamp};
+use backstop_engine::{Delivery, Limits, Message, Outgoing, QueueInfo, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -24,7 +25,7 @@ pub struct Sqs {
     aws: Aws,
     /// By region; None is the configured one.
     clients: Mutex<HashMap<Option<String>, Client>>,
-    urls: Mutex<HashMap<String, std::sync::Arc<OnceCell<String>>>>,
+    urls: Mutex<HashMap<String, Arc<OnceCell<String>>>>,
 }
 
 impl Sqs {
@@ -89,9 +90,12 @@ impl Sink for Sqs {
 
     async fn describe(&self, queue: &str) -> Result<QueueInfo> {
         let (client, url) = self.locate(queue).await?;
-        let answer = client.get_queue_attributes().queue_url(url).attribute_names(QueueAttributeName::All).send().await;
-        let answer = answer.map_err(|error| aws_error("sqs:GetQueueAttributes", queue, &error))?;
-        convert::queue_info(queue, &answer.attributes.unwrap_or_default())
+        let request = client.get_queue_attributes().queue_url(&url).attribute_names(QueueAttributeName::All);
+        let answer = request.send().await.map_err(|error| aws_error("sqs:GetQueueAttributes", queue, &error))?;
+        let info = convert::queue_info(queue, &answer.attributes.unwrap_or_default())?;
+        // Later calls name it by its ARN, and need not look for its URL again.
+        self.urls.lock().entry(info.id.clone()).or_insert_with(|| OnceCell::from(url).into());
+        Ok(info)
     }
 
     async fn send(&self, queue: &str, messages: &[&Outgoing]) -> Result<Entries> {
@@ -151,6 +155,10 @@ impl Source for Sqs {
 
 #[async_trait]
 impl Broker for Sqs {
+    fn open_dead_letter(&self, queue: Arc<str>, delivery: Delivery) -> Message {
+        crate::undelivered::explain(Message::open(queue, delivery))
+    }
+
     async fn source_of(&self, claim: &str, dead_letters: &QueueInfo) -> Result<Result<QueueInfo, String>> {
         crate::source_of(self, claim, dead_letters).await
     }

@@ -4,6 +4,7 @@ mod broker;
 mod convert;
 mod mapping;
 mod pause;
+mod undelivered;
 
 use std::time::Duration;
 
@@ -13,6 +14,7 @@ pub use broker::Sqs;
 pub use convert::SystemAttributes;
 pub use mapping::{Mapping, Mappings};
 pub use pause::{MappingControl, Pause, PauseRecord, Watch};
+pub use undelivered::{Maker, Undelivered};
 
 /// What SQS can do.
 pub const LIMITS: Limits = Limits {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::{Result, bail};
 use backstop_dlq::wording::{exact, gaps};
-use backstop_dlq::{Filter, Gap, Letter, Record};
+use backstop_dlq::{Filter, Gap, Letter, Record, Unreadable, decoded};
 use backstop_driver::terminal::printable;
 use backstop_engine::{AttributeValue, Attributes, Body, Context};
 use serde::{Serialize, Serializer};
@@ -73,7 +73,13 @@ impl fmt::Display for Shown {
         field(f, "Key", content.key.as_ref().map(exact))?;
         field(f, "Group", content.group.as_ref())?;
         field(f, "Trace", content.trace.as_ref())?;
+        let report = letter.undelivered();
         match letter.reason() {
+            _ if let Some(report) = &report => {
+                field(f, "Parked", Some(format!("{} (by {})", letter.arrived_at(), report.maker.service())))?;
+                field(f, "Target", report.target.as_ref())?;
+                field(f, "Attempts", report.attempts)?;
+            }
             Some(reason) => field(f, "Parked", Some(format!("{} ({reason})", letter.arrived_at())))?,
             None if letter.error().is_some() => {
                 field(f, "Parked", Some(format!("{} (by another tool)", letter.arrived_at())))?
@@ -83,10 +89,12 @@ impl fmt::Display for Shown {
         if let Some(context) = letter.context.as_deref() {
             past(f, context)?;
         }
+        field(f, "To replay", report.map(|report| report.way_back()))?;
         attributes(f, "Property", &content.properties)?;
         attributes(f, "Attribute", &content.attributes)?;
         block(f, "Stack", letter.context.as_ref().and_then(|context| context.error.as_ref()).map_or("", |e| &e.stack))?;
-        body(f, &content.body)
+        body(f, &content.body)?;
+        decoded_body(f, &content.body)
     }
 }
 
@@ -116,6 +124,18 @@ fn body(f: &mut fmt::Formatter<'_>, body: &Body) -> fmt::Result {
             )
         }
     }
+}
+
+/// What filters see, if that is not the body itself.
+fn decoded_body(f: &mut fmt::Formatter<'_>, body: &Body) -> fmt::Result {
+    let decoding = decoded(body);
+    if let Some(text) = &decoding.text {
+        block(f, &format!("Decoded from {}", decoding.encodings.join(", ")), text)?;
+    }
+    if decoding.is_too_large {
+        writeln!(f, "\nNot decoded: {}", Unreadable::TooLarge)?;
+    }
+    Ok(())
 }
 
 fn past(f: &mut fmt::Formatter<'_>, context: &Context) -> fmt::Result {
