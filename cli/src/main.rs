@@ -2,6 +2,7 @@
 
 mod dlq;
 mod doctor;
+mod each_queue;
 mod input;
 mod output;
 mod pause;
@@ -10,6 +11,7 @@ mod release;
 mod run;
 mod send;
 mod simulate;
+mod status;
 mod target;
 
 use std::process::ExitCode;
@@ -63,9 +65,7 @@ enum Command {
     /// Let a paused mapping poll again
     #[command(after_help = "Example:\n  backstop resume orders")]
     Resume(pause::Args),
-    /// Show a queue's depth, its dead letters, and who has paused it
-    #[command(after_help = "Exits with 3 if a mapping is paused.\n\nExample:\n  backstop status orders")]
-    Status(pause::Args),
+    Status(status::Args),
     Release(release::Args),
     /// Look at dead letters, and replay them safely
     #[command(subcommand)]
@@ -139,7 +139,7 @@ async fn dispatch(command: Command, globals: &Globals) -> Result<Status> {
         Command::Simulate(args) => simulate::run(*args, globals).await,
         Command::Pause(args) => pause::pause(args, globals).await,
         Command::Resume(args) => pause::resume(args, globals).await,
-        Command::Status(args) => pause::status(args, globals).await,
+        Command::Status(args) => status::run(args, globals).await,
         Command::Release(args) => release::run(args, globals).await,
         Command::Dlq(command) => dlq::run(*command, globals).await,
         Command::Doctor(args) => doctor::run(args, globals).await,

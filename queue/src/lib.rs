@@ -18,6 +18,7 @@ mod pubsub;
 #[cfg(feature = "rabbitmq")]
 mod rabbitmq;
 mod sqs;
+mod status;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub use error::OpenError;
 pub use name::printable_name;
 use opener::Opened;
 pub use opener::Opener;
+pub use status::{Health, MappingStatus, Notice, PausedBy, QueueStatus};
 
 /// A queue that exists.
 #[derive(Clone)]
@@ -84,7 +86,11 @@ impl Queue {
     /// An embedded queue has none, since its clock is its own.
     pub async fn state_table(&self, vars: &Vars) -> Option<Arc<dyn Store>> {
         let table = vars.text(DynamoStore::TABLE_VARIABLE).filter(|_| self.broker.timeline().is_none())?;
-        Some(Arc::new(DynamoStore::new(sqs::in_region_of(table, &self.aws).await, table)))
+        Some(self.table_named(table).await)
+    }
+
+    async fn table_named(&self, table: &str) -> Arc<dyn Store> {
+        Arc::new(DynamoStore::new(sqs::in_region_of(table, &self.aws).await, table))
     }
 
     /// Its dead-letter queue, as it is now.

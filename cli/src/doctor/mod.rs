@@ -20,6 +20,7 @@ use serde::Serialize;
 
 use self::facts::Facts;
 use crate::Globals;
+use crate::each_queue::report_on_each;
 use crate::output::{Status, count};
 use crate::policy::source;
 use crate::target::QUEUE_HELP;
@@ -29,15 +30,17 @@ use crate::target::QUEUE_HELP;
 /// It reads the queue, its dead-letter queue, its mappings, their functions and the alarms, and changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 3 if it finds a problem or a warning, or could not read something.
+Exits with 3 if it finds a problem or a warning, or could not read something, and with 1 if a queue could not be
+checked at all. The others are still checked.
 
 Examples:
   backstop doctor orders
+  backstop doctor orders payments refunds
   backstop doctor orders --invoke
   backstop doctor orders.fifo --policy rules.toml --error-type LedgerClosed")]
 pub(crate) struct Args {
-    #[arg(help = QUEUE_HELP)]
-    queue: String,
+    #[arg(help = QUEUE_HELP, value_name = "QUEUE", required = true)]
+    queues: Vec<String>,
     /// The policy to hold against maxReceiveCount [default: the function's, if it is in S3, or else stock]
     #[arg(long)]
     policy: Option<Source>,
@@ -116,7 +119,11 @@ impl fmt::Display for Diagnosis {
 }
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
-    let target = Queue::open(&args.queue, &globals.aws).await?;
+    report_on_each(&args.queues, globals, |queue| diagnose(queue, &args, globals)).await
+}
+
+async fn diagnose(queue: &str, args: &Args, globals: &Globals) -> Result<(Diagnosis, Status)> {
+    let target = Queue::open(queue, &globals.aws).await?;
     let mut diagnosis = Diagnosis { queue: target.name.clone(), ..Diagnosis::default() };
     let given_policy = match &args.policy {
         Some(policy) => Some(source::open(policy, target.aws()).await?.policy),
@@ -132,24 +139,24 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
             (diagnosis.findings, diagnosis.unread) = (findings, unread);
             diagnosis.read("the policy's retries", needs);
         }
-        None => check_redrive_setup(&target, given_policy, &args, &mut diagnosis).await?,
+        None => check_redrive_setup(queue, &target, given_policy, args, &mut diagnosis).await?,
     }
 
     diagnosis.findings.sort_by_key(|finding| finding.level);
-    globals.output.print(&diagnosis)?;
     let sound = diagnosis.unread.is_empty() && diagnosis.findings.iter().all(|finding| finding.level == Level::Note);
-    Ok(if sound { Status::Done } else { Status::NeedsAttention })
+    Ok((diagnosis, if sound { Status::Done } else { Status::NeedsAttention }))
 }
 
 /// Checks a queue that has a redrive policy, with any functions and alarms.
 async fn check_redrive_setup(
+    given_name: &str,
     target: &Queue,
     policy: Option<Policy>,
     args: &Args,
     diagnosis: &mut Diagnosis,
 ) -> Result<()> {
     let aws = target.aws();
-    let facts = Facts::gather(&args.queue, target, aws, diagnosis).await?;
+    let facts = Facts::gather(given_name, target, aws, diagnosis).await?;
     for consumer in facts.consumers.iter().flatten().filter(|_| args.invoke) {
         invoke::check(&facts.queue.id, consumer, args.assume_backstop, aws, diagnosis).await;
     }

@@ -220,7 +220,7 @@ fn text_that_sqs_would_refuse_is_refused_by_a_trial_too() {
 #[test]
 fn a_url_that_is_mistyped_or_misplaced_keeps_its_password() {
     let folder = Folder::with_messages(0);
-    for (words, status) in [("status", 1), ("status q.db", 2)] {
+    for (words, status) in [("status", 1), ("pause q.db", 2)] {
         let output = folder.command(&format!("{words} ampq://shop:hun/ter2@127.0.0.1/"), None).output().unwrap();
         let said = String::from_utf8(output.stderr).unwrap();
         assert_eq!(output.status.code(), Some(status), "{said}");

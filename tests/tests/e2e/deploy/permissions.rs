@@ -30,7 +30,8 @@ fn the_templates_and_the_docs_name_exactly_the_calls_in_the_code() {
     let page = read("docs/deploy/permissions.md");
     let (function, command) = page.split_once("## The command").unwrap();
     assert_eq!(actions(function, &NOT_GRANTS), needed);
-    let unlisted = &actions(&["cli/src", "dlq/src"].map(read).concat(), &["s3:TestEvent"]) - &actions(command, &[]);
+    let unlisted =
+        &actions(&["cli/src", "dlq/src", "queue/src"].map(read).concat(), &["s3:TestEvent"]) - &actions(command, &[]);
     assert!(unlisted.is_subset(&needed), "{unlisted:?}");
 }
 
