@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use backstop_tests::repository;
 use clap::Parser;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
@@ -30,9 +31,19 @@ struct Bench {
     /// Where bench/install put the peers
     #[arg(long, env = "BACKSTOP_PEERS", default_value = "target/peers")]
     peers: PathBuf,
+    /// Where scripts/package put the layer's and the example's binaries
+    #[arg(long, default_value_t = format!("dist/{}", if cfg!(target_arch = "aarch64") { "arm64" } else { "x86_64" }))]
+    functions: String,
 }
 
 impl Bench {
+    /// A Lambda binary as it is deployed, such as `backstop-wrap`.
+    fn packaged(&self, name: &str) -> PathBuf {
+        let path = repository().join(&self.functions).join(name).join("bootstrap");
+        assert!(path.is_file(), "{} is not built: run scripts/package", path.display());
+        path
+    }
+
     /// `full`, or `quick` in a quick run.
     fn pick<T>(&self, full: T, quick: T) -> T {
         if self.quick { quick } else { full }

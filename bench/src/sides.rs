@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use backstop_engine::{Delivery, Outgoing};
 use backstop_sim::{QueueSpec, Sqs};
-use backstop_tests::{Front, Function, Language, Mapping, command, example};
+use backstop_tests::{Front, Function, Language, Mapping, command};
 use tempfile::TempDir;
 
 use crate::Bench;
@@ -49,7 +49,7 @@ impl Side {
             language.command(&bench.peers, &root, &format!("{module}.handler"), wrapper, endpoint)
         };
         let mut command = match self {
-            Self::Backstop => command(example("scripted"), endpoint),
+            Self::Backstop => command(bench.packaged("scripted"), endpoint),
             Self::Bare => command(bench.peers.join("bare/release/bare"), endpoint),
             Self::Python(module) => managed(Language::Python, module),
             Self::Node(module) => managed(Language::Node, module),

@@ -33,8 +33,8 @@ pub trait Handler: Send + Sync {
         false
     }
 
-    /// What a worker should call in its place for the whole of one batch, such as one process of a pool.
-    fn for_batch(&self) -> Option<Arc<dyn Handler>> {
+    /// What to call in its place for a run of calls, one after another, such as one process of a pool.
+    fn for_lane(&self) -> Option<Arc<dyn Handler>> {
         None
     }
 

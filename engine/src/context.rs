@@ -12,25 +12,8 @@ pub const CONTEXT_ATTRIBUTE: &str = "backstop.context";
 const VERSION: u32 = 1;
 
 /// Why Backstop sent a message.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    serde::Serialize,
-    serde::Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantNames,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
-#[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<State>)]
 pub enum State {
     /// It is a dead letter.
     #[default]
@@ -39,13 +22,6 @@ pub enum State {
     Copy,
     /// It was replayed from the dead-letter queue.
     Redriven,
-}
-
-impl State {
-    /// Its spelling in logs, JSON and flags.
-    pub fn as_str(self) -> &'static str {
-        self.into()
-    }
 }
 
 /// Why a message was parked.

@@ -8,24 +8,7 @@ use crate::{SettingError, Vars};
 const USUAL_MAX_ATTEMPTS: u32 = 100;
 
 /// What happens to a FIFO group when one of its messages must be parked.
-#[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    serde::Serialize,
-    serde::Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::IntoStaticStr,
-    strum::VariantNames,
-)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case", ascii_case_insensitive, parse_err_ty = String, parse_err_fn = crate::text::one_of::<Order>)]
 pub enum Order {
     /// The rest of the group goes on without it, as in plain SQS.
@@ -37,13 +20,6 @@ pub enum Order {
     ParkKey,
     /// Keys are not kept in order, on a broker that leaves that to its consumer.
     None,
-}
-
-impl Order {
-    /// Its spelling in logs, JSON and flags.
-    pub fn as_str(self) -> &'static str {
-        self.into()
-    }
 }
 
 /// What makes two messages the same piece of work.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use backstop_tests::{Function, binary, sqs_event};
+use backstop_tests::{Function, sqs_event};
 
 use super::warm::{Runner, take_turns};
 use crate::Bench;
@@ -13,12 +13,12 @@ use crate::table::{Table, megabytes, millis};
 use crate::traffic::{Failure, Shape};
 
 /// None is the handler by itself.
-const MODES: [Option<&str>; 3] = [None, Some("record"), Some("batch")];
+const MODES: [Option<&str>; 4] = [None, Some("auto"), Some("batch"), Some("record")];
 const USUAL: Shape = Shape::healthy(10, 1000);
 
 pub(super) fn run(bench: &Bench) -> Result<()> {
     for (language, side) in [("Python", Side::Python("plain")), ("Node", Side::Node("plain"))] {
-        let mut table = Table::new([language, "Unwrapped", "One at a time", "Whole batch"]);
+        let mut table = Table::new([language, "Unwrapped", "auto", "batch", "record"]);
         cold(bench, side, &mut table)?;
         let sizes = [USUAL, Shape::healthy(1, 1000), Shape::healthy(10, 100_000), Shape::healthy(1000, 1000)];
         for &shape in bench.pick(&sizes[..], &sizes[..1]) {
@@ -36,7 +36,7 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
 }
 
 fn start(bench: &Bench, side: Side, stage: &Stage, mode: Option<&str>) -> Function {
-    let wrapper = mode.map(|_| binary("backstop-wrap"));
+    let wrapper = mode.map(|_| bench.packaged("backstop-wrap"));
     let mut command = side.command(bench, stage, wrapper.as_deref());
     Function::start_unconfined(command.env("BACKSTOP_MODE", mode.unwrap_or_default()))
 }

@@ -10,12 +10,18 @@ use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
 
 use super::Run;
+use crate::Handler;
+
+/// With idempotency, the time that a success needs to reach the store.
+pub(super) const RECORDING_TIME: Duration = Duration::from_millis(200);
 
 impl Run {
     pub(super) async fn run_lane(&self) {
+        let own_handler = self.handler.for_lane();
+        let handler = &**own_handler.as_ref().unwrap_or(&self.handler);
         // Positions that the policy wants run again at once.
         let mut again = Vec::new();
-        while self.handler_is_ready(!again.is_empty()).await {
+        while self.handler_is_ready(handler, !again.is_empty()).await {
             let jobs = self.with(|batch, tracker, now| {
                 if now >= self.timetable.cutoff || self.parts.winding_down.load(SeqCst) {
                     batch.close();
@@ -25,7 +31,7 @@ impl Run {
             if jobs.is_empty() {
                 return;
             }
-            let endings = self.lanes.asking_for_more(self.attempt(&jobs)).await;
+            let endings = self.lanes.asking_for_more(self.attempt(handler, &jobs)).await;
             let endings = endings.unwrap_or_else(|| vec![Ending::Overran; jobs.len()]);
             let all_well = endings.iter().all(|ending| *ending == Ending::Succeeded);
             self.with(|batch, tracker, now| {
@@ -54,8 +60,8 @@ impl Run {
     }
 
     /// Closes the batch if the handler can take no more of it.
-    async fn handler_is_ready(&self, has_jobs_in_hand: bool) -> bool {
-        let Some(readiness) = self.handler.readiness() else { return true };
+    async fn handler_is_ready(&self, handler: &dyn Handler, has_jobs_in_hand: bool) -> bool {
+        let Some(readiness) = handler.readiness() else { return true };
         if !has_jobs_in_hand && !self.with(|batch, tracker, now| batch.has_jobs(tracker, now)) {
             return false;
         }
@@ -67,16 +73,17 @@ impl Run {
     }
 
     /// One ending for each job, or None if the call's time ran out first.
-    async fn attempt(&self, jobs: &[Job]) -> Option<Vec<Ending>> {
+    async fn attempt(&self, handler: &dyn Handler, jobs: &[Job]) -> Option<Vec<Ending>> {
         match &self.parts.settings.idempotency {
-            Some(key) => Box::pin(self.call_once_only(jobs, key)).await,
-            None => self.call(jobs).await,
+            Some(key) => Box::pin(self.call_once_only(handler, jobs, key)).await,
+            None => self.call(handler, jobs, self.timetable.stop).await,
         }
     }
 
-    pub(super) async fn call(&self, jobs: &[Job]) -> Option<Vec<Ending>> {
-        let stop_time = self.batch.lock().stop_time(jobs.first()?.position);
-        let work = AssertUnwindSafe(self.handler.handle(jobs, stop_time)).catch_unwind();
+    /// The call ends at its own stop time, or at `latest` if that is sooner.
+    pub(super) async fn call(&self, handler: &dyn Handler, jobs: &[Job], latest: Timestamp) -> Option<Vec<Ending>> {
+        let stop_time = self.batch.lock().stop_time(jobs.first()?.position).min(latest);
+        let work = AssertUnwindSafe(handler.handle(jobs, stop_time)).catch_unwind();
         let results = match timeout(self.parts.clock.until(stop_time), work).await {
             Ok(Ok(results)) => results,
             Ok(Err(panic)) if jobs.len() == 1 => vec![Err(panic_failure(&*panic))],

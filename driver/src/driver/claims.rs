@@ -6,8 +6,9 @@ use backstop_engine::{Class, Ending, Failure, IdempotencyKey, Job, Message, Stag
 use futures_util::future::join_all;
 use sha2::{Digest, Sha256};
 
+use super::calls::RECORDING_TIME;
 use super::{Run, log};
-use crate::{Error, within};
+use crate::{Error, Handler, within};
 
 const DONE: &str = "done";
 const RECORD_TRIES: usize = 3;
@@ -19,7 +20,12 @@ struct Claim {
 }
 
 impl Run {
-    pub(super) async fn call_once_only(&self, jobs: &[Job], key: &IdempotencyKey) -> Option<Vec<Ending>> {
+    pub(super) async fn call_once_only(
+        &self,
+        handler: &dyn Handler,
+        jobs: &[Job],
+        key: &IdempotencyKey,
+    ) -> Option<Vec<Ending>> {
         let claims = join_all(jobs.iter().map(|job| self.claim(&job.message, key))).await;
         let ours: Vec<_> =
             jobs.iter().zip(&claims).filter(|(_, claim)| claim.is_ok()).map(|(job, _)| job.clone()).collect();
@@ -28,7 +34,7 @@ impl Run {
         if !ours.is_empty() {
             endings = tokio::select! {
                 biased;
-                endings = self.call(&ours) => endings?,
+                endings = self.call(handler, &ours, self.timetable.stop - RECORDING_TIME) => endings?,
                 never = self.keep_claimed(&held) => match never {},
             };
         }

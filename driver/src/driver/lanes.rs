@@ -12,12 +12,14 @@ use std::time::Duration;
 
 use backstop_engine::{Ending, Timestamp};
 use futures_util::future::BoxFuture;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, OwnedSemaphorePermit};
 use tokio::task::JoinSet;
+use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::Run;
+use super::calls::RECORDING_TIME;
 use crate::{Bulk, Hide};
 
 /// A lane that has neither ended nor waited by now is taken to be blocking its thread.
@@ -44,11 +46,11 @@ impl Lanes {
         Self { most, running: AtomicUsize::new(0), one_is_waiting: AtomicBool::new(false), changed: Notify::new() }
     }
 
-    fn running(&self) -> usize {
+    pub(super) fn running(&self) -> usize {
         self.running.load(SeqCst)
     }
 
-    fn free(&self) -> usize {
+    pub(super) fn free(&self) -> usize {
         self.most.saturating_sub(self.running())
     }
 
@@ -68,9 +70,16 @@ impl Lanes {
         .await
     }
 
+    /// Waits up to `limit` for a change, and says whether there was one.
+    pub(super) async fn changed_within(&self, limit: Duration) -> bool {
+        // A runtime that is shutting down drops each new lane at once, and can end only if this task yields.
+        consume_budget().await;
+        timeout(limit, self.changed.notified()).await.is_ok()
+    }
+
     /// Waits up to `limit` for a change, and says how many lanes to add: as many again if these are held up.
     async fn wanted_within(&self, limit: Duration) -> usize {
-        let stayed_silent = timeout(limit, self.changed.notified()).await.is_err();
+        let stayed_silent = !self.changed_within(limit).await;
         let held_up = self.one_is_waiting.swap(false, SeqCst) || stayed_silent;
         match self.running() {
             0 => 1,
@@ -83,6 +92,9 @@ impl Lanes {
 impl Run {
     /// Runs jobs until none can run, or the batch closes. `tasks` stops its lanes when it is dropped.
     pub(super) async fn work(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
+        if let Some(crew) = &self.crew {
+            return self.work_in_crew(crew, tasks).await;
+        }
         let mut wanted = 1;
         loop {
             let renew_at = self.renew_if_due().await;
@@ -91,7 +103,7 @@ impl Run {
             }
             let has_jobs = self.with(|batch, tracker, now| batch.has_jobs(tracker, now));
             if has_jobs {
-                (0..wanted.min(self.lanes.free())).for_each(|_| self.add_lane(tasks));
+                (0..wanted.min(self.lanes.free())).for_each(|_| self.add_lane(tasks, None));
             } else if self.lanes.running() == 0 {
                 return;
             }
@@ -109,10 +121,13 @@ impl Run {
         let renew_at = self.renew_if_due().await;
         let first_stop = self.batch.lock().running().into_iter().map(|(_, stop_time)| stop_time).min();
         let Some(first_stop) = first_stop else { return false };
-        timeout(self.parts.clock.until(first_stop.min(renew_at)), self.lanes.changed.notified()).await.ok();
+        // A call that has just succeeded may still be recording that.
+        let grace = if self.parts.settings.idempotency.is_some() { RECORDING_TIME } else { Duration::ZERO };
+        let give_up_at = |stop_time: Timestamp| (stop_time + grace).min(self.timetable.stop);
+        self.lanes.changed_within(self.parts.clock.until(give_up_at(first_stop).min(renew_at))).await;
         // A lane that blocks its thread cannot say so itself.
         self.with(|batch, tracker, now| {
-            for (position, _) in batch.running().into_iter().filter(|(_, stop_time)| *stop_time <= now) {
+            for (position, _) in batch.running().into_iter().filter(|(_, stop_time)| give_up_at(*stop_time) <= now) {
                 batch.end(position, Ending::Overran, tracker, now);
             }
         });
@@ -125,7 +140,7 @@ impl Run {
     }
 
     /// Keeps the messages hidden, however many rounds the batch takes. Returns when to do so next.
-    async fn renew_if_due(&self) -> Timestamp {
+    pub(super) async fn renew_if_due(&self) -> Timestamp {
         let Some(lease) = self.lease else { return self.timetable.deadline };
         let now = self.parts.clock.now();
         if now >= *self.renewed_at.lock() + lease / 3 {
@@ -138,10 +153,9 @@ impl Run {
         *self.renewed_at.lock() + lease / 3
     }
 
-    fn add_lane(self: &Arc<Self>, tasks: &mut JoinSet<()>) {
+    pub(super) fn add_lane(self: &Arc<Self>, tasks: &mut JoinSet<()>, turn: Option<OwnedSemaphorePermit>) {
         let first = self.lanes.running.fetch_add(1, SeqCst) == 0;
-        let lane = Lane(self.clone());
-        let work = async move { lane.0.run_lane().await }.in_current_span();
+        let work = Lane { run: self.clone(), _turn: turn }.work().in_current_span();
         match &self.parts.lane_threads {
             Some(threads) => threads.run(Box::pin(work), first),
             None => drop(tasks.spawn(work)),
@@ -150,11 +164,20 @@ impl Run {
 }
 
 /// Counts a lane out however it ends.
-struct Lane(Arc<Run>);
+struct Lane {
+    run: Arc<Run>,
+    _turn: Option<OwnedSemaphorePermit>,
+}
+
+impl Lane {
+    async fn work(self) {
+        self.run.run_lane().await;
+    }
+}
 
 impl Drop for Lane {
     fn drop(&mut self) {
-        self.0.lanes.running.fetch_sub(1, SeqCst);
-        self.0.lanes.changed.notify_one();
+        self.run.lanes.running.fetch_sub(1, SeqCst);
+        self.run.lanes.changed.notify_one();
     }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod claims;
+mod crew;
 mod fleet_guard;
 mod keys;
 mod lanes;
@@ -23,6 +24,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
 pub use self::calls::panic_failure;
+pub(crate) use self::crew::Crew;
 pub use self::fleet_guard::stored_guard;
 pub use self::lanes::LaneThreads;
 use self::lanes::Lanes;
@@ -48,7 +50,7 @@ pub enum Allowance {
 /// What became of a batch.
 #[derive(Clone, Debug, Default)]
 pub struct Report {
-    /// One for each delivery, in order.
+    /// One for each delivery, in order. A worker reports on a slow batch in parts.
     pub decisions: Vec<Decision>,
     /// Changes in the outage guard.
     pub signals: Vec<Signal>,
@@ -211,7 +213,7 @@ impl Driver {
     ///
     /// It deletes nothing. The caller [acknowledges](Self::acknowledge), or has Lambda do so.
     pub async fn process(&self, arrival: Arrival, handler: Arc<dyn Handler>, allowance: Allowance) -> Report {
-        self.process_in_lanes(arrival, handler, allowance, self.0.settings.concurrency).await
+        self.run(arrival, handler, allowance, None, async {}).await
     }
 
     /// [`process`](Self::process), for a caller that has to prepare a reply which lists some messages.
@@ -224,17 +226,18 @@ impl Driver {
         allowance: Allowance,
         prepare: impl Future<Output = ()>,
     ) -> Report {
-        self.run(arrival, handler, allowance, self.0.settings.concurrency, prepare).await
+        self.run(arrival, handler, allowance, None, prepare).await
     }
 
-    pub(crate) async fn process_in_lanes(
+    /// [`process`](Self::process), for one of a worker's batches. What `crew` is told early is left out of the report.
+    pub(crate) async fn process_in_crew(
         &self,
         arrival: Arrival,
         handler: Arc<dyn Handler>,
-        allowance: Allowance,
-        most_lanes: usize,
+        lease: Duration,
+        crew: Crew,
     ) -> Report {
-        self.run(arrival, handler, allowance, most_lanes, async {}).await
+        self.run(arrival, handler, Allowance::Lease(lease), Some(crew), async {}).await
     }
 
     async fn run(
@@ -242,7 +245,7 @@ impl Driver {
         arrival: Arrival,
         handler: Arc<dyn Handler>,
         allowance: Allowance,
-        most_lanes: usize,
+        crew: Option<Crew>,
         prepare: impl Future<Output = ()>,
     ) -> Report {
         let parts = &self.0;
@@ -262,7 +265,8 @@ impl Driver {
             timetable,
             lease,
             renewed_at: Mutex::new(now),
-            lanes: Lanes::new(if grouping == Grouping::Alone { most_lanes } else { 1 }),
+            lanes: Lanes::new(if grouping == Grouping::Alone { parts.settings.concurrency } else { 1 }),
+            crew,
             queue,
             handler,
         });
@@ -280,21 +284,8 @@ impl Driver {
         // This stops whatever is still running.
         drop(tasks);
         run.store_keys().await;
-
-        let report = run.with(|batch, tracker, _| Report {
-            decisions: batch.finish(tracker),
-            signals: tracker.take_signals(),
-            outage: tracker.outage(),
-            incidents: tracker.incidents(),
-            policy_news: parts.policies.take_news(),
-        });
-        if !report.signals.is_empty() {
-            run.tell_fleet().await;
-        }
-        if parts.logs {
-            log::report(&report, &run.queue, &parts.settings);
-        }
-        report
+        let decisions = run.with(|batch, tracker, _| batch.finish(tracker));
+        run.report(decisions).await
     }
 
     /// Deletes the deliveries that `report` releases. One that stays is only delivered again.
@@ -329,6 +320,8 @@ struct Run {
     /// When the lease last began.
     renewed_at: Mutex<Timestamp>,
     lanes: Lanes,
+    /// None outside a worker.
+    crew: Option<Crew>,
 }
 
 impl Run {
@@ -353,6 +346,24 @@ impl Run {
         } else {
             last_rounds.await;
         }
+    }
+
+    /// Adds the guard's news to the decisions, and logs them.
+    async fn report(&self, decisions: Vec<Decision>) -> Report {
+        let report = self.with(|_, tracker, _| Report {
+            decisions,
+            signals: tracker.take_signals(),
+            outage: tracker.outage(),
+            incidents: tracker.incidents(),
+            policy_news: self.parts.policies.take_news(),
+        });
+        if !report.signals.is_empty() {
+            self.tell_fleet().await;
+        }
+        if self.parts.logs {
+            log::report(&report, &self.queue, &self.parts.settings);
+        }
+        report
     }
 
     /// Returns whether it made a plan.

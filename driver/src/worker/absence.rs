@@ -1,8 +1,9 @@
 //! What a worker does while its handler is [away](Handler::is_away).
 //!
 //! It leaves the queue alone, so that no receive is spent and other workers can have the messages. If
-//! messages can expire, it receives a sample now and then. Only when a sample is old does it poll freely,
-//! with the breaker open, so that the driver holds every message and copies it in time.
+//! messages can expire, it receives a sample now and then. When a sample is old, or shows that no other
+//! worker is draining the queue, it polls freely with the breaker open. The driver then meets every message,
+//! and holds or copies it in time.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -15,6 +16,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 
+use super::pace::longest_blind_rest;
 use super::poll::{Poll, Polled};
 use crate::{Driver, Handler};
 
@@ -22,8 +24,6 @@ use crate::{Driver, Handler};
 const GRACE: Duration = Duration::from_secs(30);
 /// A message is old when it has had this share of its retention.
 const OLD_SHARE: u32 = 4;
-/// Samples are at most this share of the retention apart, since a queue need not give its oldest first.
-const SAMPLING_SHARE: u32 = 20;
 /// How long each look for the handler lasts. A stopping worker may have to wait for one.
 const ONE_LOOK: Duration = Duration::from_millis(500);
 /// How often to look for the handler between polls that cannot wait.
@@ -97,9 +97,12 @@ impl Absence {
     /// Learns from a batch whose oldest message was sent then.
     fn sampled(&self, sent_at: Timestamp) {
         let (now, retention, mut known) = (self.now(), self.queue.retention, self.known.lock());
-        let old_at = sent_at + retention / OLD_SHARE;
-        known.backlog_is_old |= old_at <= now;
-        let planned = known.next_sample.filter(|planned| *planned > now).unwrap_or(now + retention / SAMPLING_SHARE);
+        let (old_at, interval) = (sent_at + retention / OLD_SHARE, longest_blind_rest(retention));
+        // A queue need not give its oldest first, so a backlog that nobody drains may hide a far older message.
+        let has_long_been_away = known.away_since.is_some_and(|since| now.since(since) >= interval);
+        let is_not_drained = has_long_been_away && now.since(sent_at) >= interval / 2;
+        known.backlog_is_old |= old_at <= now || is_not_drained;
+        let planned = known.next_sample.filter(|planned| *planned > now).unwrap_or(now + interval);
         known.next_sample = Some(planned.min(old_at));
     }
 
@@ -112,7 +115,7 @@ impl Absence {
         let has_no_wait_left = |delivery: &Delivery| self.queue.waits_left(delivery.receive_count, 0) == Some(0);
         Arc::new(ForBatch {
             absence: self.clone(),
-            handler: self.handler.for_batch().unwrap_or_else(|| self.handler.clone()),
+            handler: self.handler.clone(),
             oldest_sent_at: deliveries.iter().map(|delivery| delivery.sent_at).min().unwrap_or_default(),
             cannot_go_back: deliveries.iter().any(has_no_wait_left),
             has_waited: AtomicBool::new(false),
@@ -157,6 +160,11 @@ impl ForBatch {
 impl Handler for ForBatch {
     fn grouping(&self) -> Grouping {
         self.handler.grouping()
+    }
+
+    fn for_lane(&self) -> Option<Arc<dyn Handler>> {
+        let handler = self.handler.for_lane()?;
+        Some(Arc::new(Self { absence: self.absence.clone(), handler, has_waited: AtomicBool::new(false), ..*self }))
     }
 
     fn readiness(&self) -> Option<BoxFuture<'_, bool>> {

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use backstop_engine::{Arrival, Delivery, HoldCause, Outcome, QueueInfo};
 use foldhash::fast::RandomState;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::absence::Absence;
-use crate::{Allowance, Bulk, Driver, Handler, Hide, Report};
+use crate::driver::Crew;
+use crate::{Bulk, Driver, Handler, Hide, Report};
 
 const SHORTEST_LEASE: Duration = Duration::from_secs(3);
 const CALL_LIMIT: Duration = Duration::from_secs(10);
@@ -22,7 +24,7 @@ const BATCH_TIME: Duration = Duration::from_millis(100);
 const LEAST_BATCH_TIME: Duration = Duration::from_millis(1);
 const FEW_BATCHES: usize = 10;
 
-/// Each batch runs one message at a time, and as many run at once as the concurrency allows.
+/// As many batches run at once as the concurrency allows.
 pub(super) struct Batches {
     driver: Driver,
     handler: Arc<dyn Handler>,
@@ -31,13 +33,15 @@ pub(super) struct Batches {
     fifo: bool,
     lease: Duration,
     running: JoinSet<(Finished, Duration)>,
+    crew: Crew,
+    early_reports: mpsc::UnboundedReceiver<Report>,
     /// How many messages the next batch should have.
     size: usize,
     /// How long each message took, in the latest batch that only ran its handler.
     time_each: Duration,
 }
 
-/// A batch that has been decided and acknowledged.
+/// A batch, or a part of a slow one, that has been decided and acknowledged.
 pub(super) struct Finished {
     pub(super) report: Report,
     /// The queue's retention, read afresh in an outage.
@@ -47,7 +51,10 @@ pub(super) struct Finished {
 impl Batches {
     pub(super) fn new(driver: Driver, queue: &QueueInfo, handler: Arc<dyn Handler>) -> Self {
         let lease = queue.visibility.max(SHORTEST_LEASE);
+        let (crew, early_reports) = Crew::new(driver.settings().concurrency);
         Self {
+            crew,
+            early_reports,
             absence: Absence::new(&driver, queue, handler.clone()),
             driver,
             handler,
@@ -66,7 +73,7 @@ impl Batches {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.running.is_empty()
+        self.running.is_empty() && self.early_reports.is_empty()
     }
 
     /// How many more messages it can start on.
@@ -98,13 +105,17 @@ impl Batches {
         if !deliveries.is_empty() {
             let handler = self.absence.handler_for(&deliveries);
             let arrival = Arrival { queue: self.queue.clone(), fifo: self.fifo, deliveries };
-            self.running.spawn(process(self.driver.clone(), arrival, handler, self.lease));
+            self.running.spawn(process(self.driver.clone(), arrival, handler, self.lease, self.crew.clone()));
         }
     }
 
     /// Waits for a batch to end. None if none is running.
     pub(super) async fn next_finished(&mut self) -> Option<Finished> {
-        let joined = self.running.join_next().await?;
+        let joined = tokio::select! {
+            biased;
+            Some(report) = self.early_reports.recv() => return Some(Finished { report, retention: None }),
+            joined = self.running.join_next() => joined?,
+        };
         let (finished, took) = joined.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
         let decisions = &finished.report.decisions;
         let time_each = took.div_f64(decisions.len().max(1) as f64);
@@ -119,9 +130,15 @@ impl Batches {
 }
 
 /// Also gives the time that the batch took to decide.
-async fn process(driver: Driver, arrival: Arrival, handler: Arc<dyn Handler>, lease: Duration) -> (Finished, Duration) {
+async fn process(
+    driver: Driver,
+    arrival: Arrival,
+    handler: Arc<dyn Handler>,
+    lease: Duration,
+    crew: Crew,
+) -> (Finished, Duration) {
     let (queue, started) = (arrival.queue.clone(), Instant::now());
-    let report = driver.process_in_lanes(arrival, handler, Allowance::Lease(lease), 1).await;
+    let report = driver.process_in_crew(arrival, handler, lease, crew).await;
     let took = started.elapsed();
     driver.acknowledge(&queue, &report, CALL_LIMIT).await;
     hand_back_unstarted(&driver, &queue, &report).await;

@@ -64,6 +64,12 @@ struct Rest {
     to_pass: usize,
 }
 
+/// How long a worker may leave its backlog unseen. Any message that nears retention meanwhile is still met
+/// within the engine's margin.
+pub(super) fn longest_blind_rest(retention: Duration) -> Duration {
+    if retention == Duration::MAX { Duration::MAX } else { (retention / 20).min(LONGEST_BLIND_REST) }
+}
+
 impl Pace {
     pub(super) fn new(retention: Duration) -> Self {
         Self { retention, put_back: BTreeMap::new(), suspects_poison: false, rest: None }
@@ -96,9 +102,7 @@ impl Pace {
     /// When the worker must poll freely again, if the outage lasts.
     pub(super) fn rest_ends(&self) -> Timestamp {
         let longest = self.retention / RESTING_SHARE;
-        // A message that it has never seen may be far older, and must still be met within the engine's margin.
-        let blind =
-            if self.retention == Duration::MAX { Duration::MAX } else { (self.retention / 20).min(LONGEST_BLIND_REST) };
+        let blind = longest_blind_rest(self.retention);
         self.rest
             .as_ref()
             .map(|rest| (rest.oldest_sent_at + longest).min(rest.outage_began + blind))

@@ -6,6 +6,8 @@ use super::Batch;
 use super::slot::Step;
 use crate::{HoldCause, KeyChange, Message, Order, Outcome, ParkedKey};
 
+const WAITS_FOR_THE_STORE: Outcome = Outcome::Waiting { hold: Some(HoldCause::Store), delay: None, copied: false };
+
 pub(super) enum Key {
     /// The store did not answer, so nothing of this group may run or leave.
     Unknown,
@@ -29,6 +31,10 @@ impl Key {
     }
 }
 
+fn ends_well(outcome: &Outcome) -> bool {
+    matches!(outcome, Outcome::Handled | Outcome::Duplicate | Outcome::Discarded)
+}
+
 impl Batch {
     /// The groups whose keys must be [read](Self::read_key) before any job starts.
     pub fn keys_needed(&self) -> Vec<String> {
@@ -40,7 +46,15 @@ impl Batch {
 
     /// Takes in a key from the store, or None if the store did not answer.
     pub fn read_key(&mut self, group: String, parked: Option<ParkedKey>) {
-        let known = |parked| Key::Known { parked, changes: Vec::new() };
+        // A call that was running may have ended while the store was being written.
+        let changes = match self.keys.remove(&group) {
+            Some(Key::Known { changes, .. }) => changes,
+            _ => Vec::new(),
+        };
+        let known = |mut parked: ParkedKey| {
+            changes.iter().for_each(|change| parked.apply(change));
+            Key::Known { parked, changes }
+        };
         self.keys.insert(group, parked.map_or(Key::Unknown, known));
     }
 
@@ -64,13 +78,22 @@ impl Batch {
         self.keys.extend(problems.keys().map(|group| (group.clone(), Key::Unknown)));
         for slot in &mut self.slots {
             if let Some(problem) = slot.message.content().group.as_ref().and_then(|group| problems.get(group))
-                && matches!(slot.step, Step::Settled(Outcome::Handled | Outcome::Duplicate | Outcome::Discarded))
+                && matches!(&slot.step, Step::Settled(outcome) if ends_well(outcome))
             {
-                slot.step =
-                    Step::Settled(Outcome::Waiting { hold: Some(HoldCause::Store), delay: None, copied: false });
+                slot.step = Step::Settled(WAITS_FOR_THE_STORE);
                 slot.problem = Some(problem.clone());
             }
         }
+    }
+
+    /// The same, for a message that ends after its group's key could not be stored.
+    pub(super) fn unless_key_is_lost(&self, position: usize, outcome: Outcome) -> Outcome {
+        let is_lost = matches!(self.key_of(position), Some(Key::Unknown));
+        if is_lost && ends_well(&outcome) { WAITS_FOR_THE_STORE } else { outcome }
+    }
+
+    pub(super) fn has_changed_keys(&self) -> bool {
+        self.keys.values().any(|key| matches!(key, Key::Known { changes, .. } if !changes.is_empty()))
     }
 
     pub(super) fn key_of(&self, position: usize) -> Option<&Key> {

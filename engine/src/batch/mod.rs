@@ -129,37 +129,33 @@ impl Batch {
         self.unsettled == 0
     }
 
-    /// The receipts of the messages that are still in hand: neither put back nor replaced.
+    /// The receipts of the messages that are still in hand: neither put back nor reported.
     pub fn receipts_in_hand(&self) -> Vec<String> {
-        let put_back = |slot: &&Slot| matches!(&slot.step, Step::Settled(outcome) if !outcome.releases());
-        self.slots.iter().filter(|slot| !put_back(slot)).map(|slot| slot.message.delivery.receipt.clone()).collect()
+        let put_back = |slot: &Slot| matches!(&slot.step, Step::Settled(outcome) if !outcome.releases());
+        let in_hand = self.slots.iter().filter(|slot| !slot.is_reported && !put_back(slot));
+        in_hand.map(|slot| slot.message.delivery.receipt.clone()).collect()
     }
 
-    /// Ends the batch with one decision for each delivery, in their order.
+    /// Gives out the decisions that are final, so that they need not wait for a slow call.
+    pub fn take_settled(&mut self, tracker: &mut Tracker) -> Vec<Decision> {
+        // A success is taken back if its group's key cannot be stored.
+        if self.has_changed_keys() {
+            return Vec::new();
+        }
+        let settled = self.slots.iter_mut().filter(|slot| slot.is_settled() && !slot.is_reported);
+        settled.map(|slot| slot.report(tracker)).collect()
+    }
+
+    /// Ends the batch with one decision for each delivery that has not been taken already, in their order.
     pub fn finish(&mut self, tracker: &mut Tracker) -> Vec<Decision> {
         self.closed = true;
         if self.earned > 0.0 {
             tracker.guard.earned(std::mem::take(&mut self.earned), self.last_success);
         }
-        let decide = |mut slot: Slot| {
-            let outcome = match slot.step {
-                Step::Settled(outcome) => outcome,
-                _ => Outcome::Waiting { hold: Some(HoldCause::Deadline), delay: None, copied: false },
-            };
-            if !outcome.releases() {
-                match slot.judgement {
-                    Some(_) => slot.seen.failed_receives += 1,
-                    None => slot.seen.idle_receives += 1,
-                }
-                // It waited in vain to run alone, so next time it may try its luck with the rest.
-                if slot.company == Company::Alone && !slot.was_doubted {
-                    slot.seen.doubtful_calls = slot.seen.doubtful_calls.min(1);
-                }
-                tracker.remember(&slot.message.delivery.id, slot.seen);
-            }
-            Decision { message: slot.message, outcome, judgement: slot.judgement, problem: slot.problem }
-        };
-        std::mem::take(&mut self.slots).into_iter().map(decide).collect()
+        let mut decisions = Vec::with_capacity(self.slots.len());
+        let unreported = std::mem::take(&mut self.slots).into_iter().filter(|slot| !slot.is_reported);
+        decisions.extend(unreported.map(|mut slot| slot.report(tracker)));
+        decisions
     }
 
     /// Gives a message its turn, now that nothing is ahead of it.
@@ -196,7 +192,7 @@ impl Batch {
         if !matches!(outcome, Outcome::Parked { .. }) {
             self.finish_in_key(position);
         }
-        self.settle(position, outcome);
+        self.settle(position, self.unless_key_is_lost(position, outcome));
         if !self.slots[position].has_turn {
             return;
         }

@@ -59,6 +59,11 @@ impl Batch {
         !(self.intending.is_empty() && self.heads.is_empty() && self.ready.is_empty() && self.cannot_wait.is_empty())
     }
 
+    /// Whether a [`plan`](Self::plan) has a retry, a hold or a park to carry out.
+    pub fn has_intents(&self) -> bool {
+        !self.intending.is_empty()
+    }
+
     /// Decides on every message that is neither running nor able to run.
     pub fn plan(&mut self, dead_letter_limits: Limits, tracker: &mut Tracker, now: Timestamp) -> Plan {
         self.begin(tracker, now);

@@ -6,8 +6,8 @@ use std::time::Duration;
 use crate::guard::Guard;
 use crate::tracker::Seen;
 use crate::{
-    Context, Failure, HoldCause, JudgedFailure, Message, Outcome, QueueInfo, Reason, Settings, State, Timestamp,
-    Tracker,
+    Context, Decision, Failure, HoldCause, JudgedFailure, Message, Outcome, QueueInfo, Reason, Settings, State,
+    Timestamp, Tracker,
 };
 
 /// SQS refuses requests from a clock that is further off than this.
@@ -93,6 +93,8 @@ pub(super) struct Slot {
     /// Why an attempt to copy it came to nothing.
     pub(super) copy_failure: Option<Reason>,
     pub(super) problem: Option<String>,
+    /// Whether its decision has been given out.
+    pub(super) is_reported: bool,
 }
 
 impl Slot {
@@ -113,7 +115,30 @@ impl Slot {
             judgement: None,
             copy_failure: None,
             problem: None,
+            is_reported: false,
         }
+    }
+
+    /// Its decision, which the tracker learns from. An undecided message stays on its queue.
+    pub(super) fn report(&mut self, tracker: &mut Tracker) -> Decision {
+        let outcome = match &self.step {
+            Step::Settled(outcome) => outcome.clone(),
+            _ => Outcome::Waiting { hold: Some(HoldCause::Deadline), delay: None, copied: false },
+        };
+        if !outcome.releases() {
+            match self.judgement {
+                Some(_) => self.seen.failed_receives += 1,
+                None => self.seen.idle_receives += 1,
+            }
+            // It waited in vain to run alone, so next time it may try its luck with the rest.
+            if self.company == Company::Alone && !self.was_doubted {
+                self.seen.doubtful_calls = self.seen.doubtful_calls.min(1);
+            }
+            tracker.remember(&self.message.delivery.id, self.seen);
+        }
+        self.is_reported = true;
+        let (judgement, problem) = (self.judgement.take(), self.problem.take());
+        Decision { message: self.message.clone(), outcome, judgement, problem }
     }
 
     pub(super) fn is_settled(&self) -> bool {

@@ -11,7 +11,7 @@ use backstop_sqs::{Mapping, MappingControl, Pause, PauseRecord, Watch};
 use parking_lot::Mutex;
 use tracing::{error, warn};
 
-use super::{Adapter, Invocation};
+use super::{Adapter, Invocation, Metric};
 use crate::mode::Mode;
 
 const TRY_AGAIN_AFTER: Duration = Duration::from_mins(1);
@@ -114,7 +114,7 @@ impl AutoPause {
                     mapping = mapping.uuid,
                     "the breaker stayed open, so the mapping is paused"
                 );
-                adapter.metrics.emit(queue, [("Paused", 1)], now);
+                adapter.metrics.emit(queue, [(Metric::Paused, 1)], now);
             }
         }
         Ok(wait)
@@ -170,7 +170,7 @@ impl AutoPause {
         };
         self.fleet.resume(mapping).await?;
         warn!(event = "resumed", queue, mapping = mapping.uuid, "the mapping is resumed, {}", resumption.why);
-        adapter.metrics.emit(queue, [("Resumed", 1)], now);
+        adapter.metrics.emit(queue, [(Metric::Resumed, 1)], now);
         recorded.and(kept_on)
     }
 
@@ -227,7 +227,7 @@ fn announce(adapter: &Adapter, queue: &str, pause: Pause, info: Option<&QueueInf
     let now = adapter.driver.clock().now();
     let (Pause::Automatic { oldest, .. } | Pause::Manual { at: oldest }) = pause;
     let expiring = info.is_some_and(|info| nears_retention(info, oldest, now));
-    adapter.metrics.emit(queue, [("Paused", 1), ("PauseNearRetention", expiring.into())], now);
+    adapter.metrics.emit(queue, [(Metric::Paused, 1), (Metric::PauseNearRetention, expiring.into())], now);
     if expiring {
         let waited = format_duration(now.since(oldest));
         error!(

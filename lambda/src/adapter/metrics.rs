@@ -12,7 +12,40 @@ use serde_json::{Value, json};
 
 /// Healthy batches are added up for this long, because each line is billed.
 const HEALTHY_INTERVAL: Duration = Duration::from_secs(10);
-const HANDLED: &str = "Handled";
+
+/// Every metric, spelled as CloudWatch has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::IntoStaticStr, strum::VariantNames)]
+#[expect(missing_docs, reason = "docs/operate/metrics.md explains each, and a test keeps it complete")]
+pub enum Metric {
+    BatchesSplit,
+    BreakerClosed,
+    BreakerOpen,
+    BreakerOpened,
+    Discarded,
+    Duplicates,
+    Failures,
+    Handled,
+    Held,
+    IncidentClosed,
+    IncidentOpened,
+    ParkBudgetEmpty,
+    ParkFailures,
+    Parked,
+    PauseNearRetention,
+    Paused,
+    PermanentFailures,
+    PolicyFaults,
+    PolicyLoadFailures,
+    PolicySwaps,
+    Resumed,
+    Retried,
+    ShadowDisagreements,
+    StalledGroups,
+    ThrottledFailures,
+    TransientFailures,
+    Unfinished,
+    UnknownFailures,
+}
 
 #[derive(Default)]
 pub(super) struct Metrics {
@@ -40,25 +73,26 @@ impl Metrics {
             return;
         }
         let mut totals = BTreeMap::<_, u64>::new();
-        counts(report).for_each(|count| *totals.entry(count.name).or_default() += count.amount);
+        counts(report).for_each(|count| *totals.entry(count.metric).or_default() += count.amount);
         let mut all_unsent = self.unsent.lock();
         let unsent = all_unsent.entry(queue.clone()).or_default();
-        unsent.handled += totals.remove(HANDLED).unwrap_or_default();
+        unsent.handled += totals.remove(&Metric::Handled).unwrap_or_default();
         if totals.is_empty() && now.since(unsent.last_sent_at) < HEALTHY_INTERVAL {
             return;
         }
-        totals.insert(HANDLED, std::mem::replace(unsent, Unsent { handled: 0, last_sent_at: now }).handled);
-        totals.insert("BreakerOpen", report.outage.is_some().into());
+        totals.insert(Metric::Handled, std::mem::replace(unsent, Unsent { handled: 0, last_sent_at: now }).handled);
+        totals.insert(Metric::BreakerOpen, report.outage.is_some().into());
         self.emit(queue, totals, now);
     }
 
     /// The one dimension is the queue's name, so a function's metrics are bounded.
-    pub(super) fn emit(&self, queue: &str, counts: impl IntoIterator<Item = (&'static str, u64)>, now: Timestamp) {
+    pub(super) fn emit(&self, queue: &str, counts: impl IntoIterator<Item = (Metric, u64)>, now: Timestamp) {
         let Some(namespace) = &self.namespace else { return };
         let name = queue.rsplit(':').next().filter(|name| !name.is_empty()).unwrap_or("unknown");
         let mut line = json!({ "Queue": name });
         let mut declared = Vec::new();
         for (metric, count) in counts {
+            let metric: &str = metric.into();
             declared.push(json!({ "Name": metric, "Unit": "Count" }));
             line[metric] = Value::from(count);
         }
@@ -83,8 +117,8 @@ fn namespace(text: &str) -> Result<String, String> {
 /// An addition to one metric.
 #[derive(Clone, Copy, Debug)]
 pub struct Count<'a> {
-    /// The metric, as CloudWatch has it.
-    pub name: &'static str,
+    /// What it adds to.
+    pub metric: Metric,
     /// The rule that judged the message, if one did.
     pub rule: Option<&'a str>,
     /// Never zero.
@@ -96,45 +130,45 @@ pub fn counts(report: &Report) -> impl Iterator<Item = Count<'_>> {
     let handled = report.decisions.iter().filter(|decision| decision.outcome == Outcome::Handled).count();
     let of_decisions = report.decisions.iter().flat_map(|decision| {
         let rule = decision.judgement.as_ref().map(|judgement| judgement.verdict.rule.as_str());
-        names(decision).into_iter().flatten().map(move |name| Count { name, rule, amount: 1 })
+        metrics_of(decision).into_iter().flatten().map(move |metric| Count { metric, rule, amount: 1 })
     });
     let signals = report.signals.iter().map(|signal| match signal {
-        Signal::BreakerOpened => "BreakerOpened",
-        Signal::BreakerClosed => "BreakerClosed",
-        Signal::ParkBudgetEmpty => "ParkBudgetEmpty",
-        Signal::IncidentOpened => "IncidentOpened",
-        Signal::IncidentClosed => "IncidentClosed",
+        Signal::BreakerOpened => Metric::BreakerOpened,
+        Signal::BreakerClosed => Metric::BreakerClosed,
+        Signal::ParkBudgetEmpty => Metric::ParkBudgetEmpty,
+        Signal::IncidentOpened => Metric::IncidentOpened,
+        Signal::IncidentClosed => Metric::IncidentClosed,
     });
     let news = report.policy_news;
     let policy = [
-        ("PolicySwaps", news.swaps),
-        ("PolicyLoadFailures", news.failed_loads),
-        ("ShadowDisagreements", news.shadow_disagreements),
+        (Metric::PolicySwaps, news.swaps),
+        (Metric::PolicyLoadFailures, news.failed_loads),
+        (Metric::ShadowDisagreements, news.shadow_disagreements),
     ];
-    let of_batch = signals.map(|name| (name, 1)).chain(policy).map(|(name, amount)| (name, u64::from(amount)));
-    let of_batch = of_batch.chain([(HANDLED, handled as u64)]).filter(|(_, amount)| *amount > 0);
-    of_decisions.chain(of_batch.map(|(name, amount)| Count { name, rule: None, amount }))
+    let of_batch = signals.map(|metric| (metric, 1)).chain(policy).map(|(metric, amount)| (metric, u64::from(amount)));
+    let of_batch = of_batch.chain([(Metric::Handled, handled as u64)]).filter(|(_, amount)| *amount > 0);
+    of_decisions.chain(of_batch.map(|(metric, amount)| Count { metric, rule: None, amount }))
 }
 
-fn names(decision: &Decision) -> [Option<&'static str>; 4] {
+fn metrics_of(decision: &Decision) -> [Option<Metric>; 4] {
     let outcome = match decision.outcome {
         Outcome::Handled => None,
-        Outcome::Duplicate => Some("Duplicates"),
-        Outcome::Discarded => Some("Discarded"),
-        Outcome::Parked { .. } => Some("Parked"),
-        Outcome::Waiting { hold: None, .. } => Some("Retried"),
-        Outcome::Waiting { hold: Some(HoldCause::Stalled), .. } => Some("StalledGroups"),
-        Outcome::Waiting { hold: Some(HoldCause::Deadline | HoldCause::Doubt), .. } => Some("Unfinished"),
-        Outcome::Waiting { .. } => Some("Held"),
-        Outcome::Stuck { .. } => Some("ParkFailures"),
+        Outcome::Duplicate => Some(Metric::Duplicates),
+        Outcome::Discarded => Some(Metric::Discarded),
+        Outcome::Parked { .. } => Some(Metric::Parked),
+        Outcome::Waiting { hold: None, .. } => Some(Metric::Retried),
+        Outcome::Waiting { hold: Some(HoldCause::Stalled), .. } => Some(Metric::StalledGroups),
+        Outcome::Waiting { hold: Some(HoldCause::Deadline | HoldCause::Doubt), .. } => Some(Metric::Unfinished),
+        Outcome::Waiting { .. } => Some(Metric::Held),
+        Outcome::Stuck { .. } => Some(Metric::ParkFailures),
     };
     let judgement = decision.judgement.as_deref();
     let class = judgement.map(|judgement| match judgement.verdict.class {
-        Class::Transient => "TransientFailures",
-        Class::Throttled => "ThrottledFailures",
-        Class::Permanent => "PermanentFailures",
-        Class::Unknown => "UnknownFailures",
+        Class::Transient => Metric::TransientFailures,
+        Class::Throttled => Metric::ThrottledFailures,
+        Class::Permanent => Metric::PermanentFailures,
+        Class::Unknown => Metric::UnknownFailures,
     });
-    let fault = judgement.and_then(|judgement| judgement.fault.as_ref()).map(|_| "PolicyFaults");
-    [outcome, class, fault, class.map(|_| "Failures")]
+    let fault = judgement.and_then(|judgement| judgement.fault.as_ref()).map(|_| Metric::PolicyFaults);
+    [outcome, class, fault, class.map(|_| Metric::Failures)]
 }

@@ -26,7 +26,7 @@ pub use self::check_report::{CheckReport, CheckedPart, Part, Reach};
 pub use self::event::Event;
 use self::fleet::AutoPause;
 use self::metrics::Metrics;
-pub use self::metrics::{Count, counts};
+pub use self::metrics::{Count, Metric, counts};
 use self::observe::{Observer, Untouched, settings_to_observe};
 use self::partial_failures::PartialFailures;
 pub(crate) use self::reply::Unwrapped;

@@ -13,7 +13,7 @@ use backstop_engine::{
     QueueInfo, Settings, Verdict,
 };
 
-use super::{Adapter, Invocation};
+use super::{Adapter, Invocation, Metric};
 
 /// How many records of a batch that threw are put to the policy as its possible cause.
 const MOST_SUSPECTS: usize = 100;
@@ -153,6 +153,6 @@ impl Adapter {
             rule = gravest.as_ref().map(|verdict| verdict.rule.as_str()),
             "the whole batch failed: Backstop would run each record alone, and treat the one at fault by this rule"
         );
-        self.metrics.emit(&arrival.queue, [("BatchesSplit", 1)], self.driver.clock().now());
+        self.metrics.emit(&arrival.queue, [(Metric::BatchesSplit, 1)], self.driver.clock().now());
     }
 }

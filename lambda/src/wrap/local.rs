@@ -108,7 +108,7 @@ impl Handler for LocalFunction {
         self.0.batch_size
     }
 
-    fn for_batch(&self) -> Option<Arc<dyn Handler>> {
+    fn for_lane(&self) -> Option<Arc<dyn Handler>> {
         Some(Arc::new(self.instance()))
     }
 
@@ -117,7 +117,7 @@ impl Handler for LocalFunction {
     }
 }
 
-/// Keeps one runtime for a whole batch, so that the repeat after a crash is the first call of a fresh process.
+/// Keeps one runtime for a whole lane, so that the repeat after a crash is the first call of a fresh process.
 struct LocalInstance {
     function: Arc<Shared>,
     loan: OnceCell<Loan>,

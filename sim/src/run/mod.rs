@@ -16,7 +16,7 @@ use std::time::Duration;
 use backstop_driver::{Clock, Entry};
 use backstop_engine::Timestamp;
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use self::faults::Dice;
 use self::ledger::Ledger;
@@ -72,6 +72,8 @@ fn play(scenario: &Scenario, consume: impl AsyncFn(&Arc<World>)) -> Summary {
                 if round == 0 {
                     redrive::mend(&world).await;
                 }
+                // Nobody redrives again within one invocation's time, for which a lost claim still stands.
+                sleep(scenario.fleet.timeout).await;
                 if redrive::send_back(&world) == 0 {
                     break;
                 }

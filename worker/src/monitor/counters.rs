@@ -35,9 +35,9 @@ impl Counters {
 }
 
 impl Totals {
-    fn add(&mut self, Count { name, rule, amount }: Count<'_>) {
+    fn add(&mut self, Count { metric, rule, amount }: Count<'_>) {
         let label = rule.map_or("", |rule| self.label_for(rule));
-        *self.by_name_and_rule.entry(name).or_default().entry(label.to_owned()).or_default() += amount;
+        *self.by_name_and_rule.entry(metric.into()).or_default().entry(label.to_owned()).or_default() += amount;
     }
 
     fn label_for<'a>(&mut self, rule: &'a str) -> &'a str {
@@ -67,13 +67,15 @@ impl Collector for Counters {
 
 #[cfg(test)]
 mod tests {
+    use backstop_lambda::adapter::Metric;
+
     use super::*;
 
     #[test]
     fn rules_past_the_bound_share_one_label() {
         let mut totals = Totals::default();
         for rule in (0..1000).chain([0]).map(|number| format!("rule-{number}")) {
-            totals.add(Count { name: "Parked", rule: Some(&rule), amount: 1 });
+            totals.add(Count { metric: Metric::Parked, rule: Some(&rule), amount: 1 });
         }
         let parked = &totals.by_name_and_rule["Parked"];
         assert_eq!((parked.len(), parked["rule-0"], parked[OTHER_RULES]), (MOST_RULES + 1, 2, 800));

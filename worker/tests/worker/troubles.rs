@@ -1,5 +1,6 @@
 //! Hours and days of trouble, on a model of SQS and in virtual time.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -136,6 +137,20 @@ async fn messages_outlast_their_retention_while_the_handler_is_away() {
     })
     .await;
     assert_eq!(handled, 150);
+}
+
+/// The samples may be young while a message that they missed is about to expire.
+#[tokio::test(start_paused = true)]
+async fn a_backlog_that_nobody_drains_is_met_whole_within_the_margin_before_retention() {
+    let rig = Rig::new(QueueSpec { retention: Duration::from_hours(1), ..QueueSpec::new("orders") }, 10, 150);
+    let (started, margin) = (Instant::now(), rig.sqs.info(&rig.queue).retention_margin());
+    let mut met_in_time = HashSet::new();
+    rig.drain(Absent::after(Duration::ZERO, Duration::from_mins(20)), |report| {
+        let met = report.decisions.iter().map(|decision| decision.message.id().to_owned());
+        met_in_time.extend(met.filter(|_| started.elapsed() < margin));
+    })
+    .await;
+    assert_eq!(met_in_time.len(), 150);
 }
 
 #[tokio::test(start_paused = true)]

@@ -43,7 +43,6 @@ pub async fn a_crash_loses_neither_running_nor_waiting_messages<F: Fixture>() {
         "flaky" => Some(fail(FLAKY)),
         _ => Some(Ok(())),
     });
-    // One at a time, since a message that shares a batch with the hanging one waits for it.
     rig.send(&["hangs"]).await;
     first.until("one hangs", |record| !record.calls.is_empty()).await;
     rig.send(&["flaky"]).await;

@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use backstop_driver::Clock;
 use backstop_engine::Content;
+use backstop_lambda::adapter::Metric;
 use backstop_tests::{Front, Function, Mapping, Reply, command, example, no_aws};
 use serde_json::{Value, json};
+use strum::VariantNames;
 
 use super::*;
 
@@ -83,11 +85,7 @@ fn they_can_be_turned_off_and_a_namespace_that_cloudwatch_drops_is_refused() {
 
 #[test]
 fn the_docs_list_every_metric_and_the_templates_watch_real_ones() {
-    let told_directly = read("lambda/src/adapter/fleet.rs") + &read("lambda/src/adapter/observe.rs");
-    let emitted = &find_all(
-        r#"(?:=> |HANDLED: &str = |Some\(|\(|\|_\| )"([A-Z][a-z]\w+)""#,
-        &read("lambda/src/adapter/metrics.rs"),
-    ) | &find_all(r#"\("([A-Z]\w+)", (?:1|expiring)"#, &told_directly);
+    let emitted: BTreeSet<_> = Metric::VARIANTS.iter().map(ToString::to_string).collect();
     let page = read("docs/operate/metrics.md");
     assert_eq!(find_all(r"`([A-Z][a-z]\w+)`[ ,]", page.split("## ").nth(1).unwrap()), emitted);
 

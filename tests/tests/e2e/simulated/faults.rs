@@ -175,6 +175,18 @@ fn no_fault_schedule_breaks_a_promise() {
     assert!(breaches.is_empty(), "{breaches:?}");
 }
 
+#[test]
+fn a_success_at_the_last_moment_is_not_repeated_with_idempotency() {
+    let mut consumer = stock();
+    consumer.settings.idempotency = Some(IdempotencyKey::MessageId);
+    let mut scenario = Scenario { outage: None, ..Scenario::default() };
+    (scenario.traffic.messages, scenario.fleet.timeout) = (1, Duration::from_secs(3));
+    for millis in (2700..3000).step_by(2) {
+        scenario.traffic.handler_time = Duration::from_millis(millis);
+        assert_eq!(simulate(&scenario, &consumer).audit.repeats, 0, "with a handler of {millis} ms");
+    }
+}
+
 /// Has Lambda delete every message, whatever became of it.
 struct Careless;
 

@@ -1,11 +1,15 @@
 //! The polling worker on the model of SQS.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use backstop_driver::{Clock, Driver, Stop, Until, Worker};
-use backstop_engine::{Content, Failure, Job, Timestamp};
+use backstop_driver::{Allowance, Clock, Driver, LaneThreads, Stop, Until, Worker};
+use backstop_engine::{Arrival, Content, Delivery, Failure, Job, Settings, Timestamp};
 use backstop_sim::{Fault, Op, Outage, Scenario, Sqs, Summary, simulate_workers};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use tokio::time::sleep;
 
 use super::stock;
@@ -125,4 +129,50 @@ async fn a_worker_outlives_a_hung_or_refused_poll_unless_it_was_never_allowed_to
     let sqs = empty_queue();
     sqs.fail(Op::Receive, Fault::denied());
     assert!(worker_on(&sqs).run(sleep(30 * SECOND), |_| ()).await.is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_hangs_holds_up_no_other_message_of_its_batch() {
+    let sqs = empty_queue();
+    for number in 0..200 {
+        sqs.put("orders", Content::new(if number == 105 { "hangs" } else { "quick" })).unwrap();
+    }
+    let handler = Arc::new(|job: Job| async move {
+        sleep(if job.message.body() == "hangs" { 100 * SECOND } else { SECOND / 1000 }).await;
+        Ok(())
+    });
+    let mut settings = Settings::default();
+    (settings.concurrency, settings.handler_timeout) = (2, Some(200 * SECOND));
+    let driver = Driver::builder(Arc::new(sqs.clone()), stock().policies).clock(sqs.clock()).settings(settings).build();
+    let check = async {
+        sleep(5 * SECOND).await;
+        assert_eq!(sqs.tally("orders").deleted, 199);
+    };
+    let mut reported = 0;
+    Worker { driver, handler, ..worker_on(&sqs) }
+        .run(check, |report| reported += report.decisions.len())
+        .await
+        .unwrap();
+    assert_eq!((reported, sqs.tally("orders").deleted), (200, 200));
+}
+
+/// Drops each lane unstarted, as a runtime that is shutting down does.
+#[derive(Default)]
+struct ShuttingDown(AtomicU32);
+
+impl LaneThreads for ShuttingDown {
+    fn run(&self, _lane: BoxFuture<'static, ()>, _first: bool) {
+        assert!(self.0.fetch_add(1, Relaxed) < 1000, "the batch never yields");
+    }
+}
+
+#[tokio::test]
+async fn a_batch_whose_lanes_are_dropped_lets_its_runtime_shut_down() {
+    let driver = Driver::builder(Arc::new(empty_queue()), stock().policies)
+        .lane_threads(Arc::new(ShuttingDown::default()))
+        .build();
+    let arrival = Arrival { deliveries: vec![Delivery::default()], ..Arrival::default() };
+    let allowance = Allowance::Until(driver.clock().now() + 60 * SECOND);
+    let processing = driver.process(arrival, Arc::new(|_: Job| async { Ok(()) }), allowance);
+    assert!(processing.now_or_never().is_none());
 }
