@@ -111,7 +111,7 @@ impl Scene {
 fn words(outcome: &Outcome) -> String {
     let why = match outcome {
         Outcome::Parked { reason, .. } | Outcome::Stuck { reason } => format!(" {reason}"),
-        Outcome::Waiting { hold: Some(cause), .. } => format!(" {cause}"),
+        Outcome::Waiting { hold: Some(cause), .. } => format!(" {}", cause.as_str()),
         _ => String::new(),
     };
     format!("{}{why}, {}", outcome.name(), if outcome.releases() { "gone" } else { "stays" })

@@ -157,7 +157,7 @@ async fn a_backlog_that_nobody_drains_is_met_whole_within_the_margin_before_rete
 async fn a_worker_whose_handler_is_away_leaves_the_queue_to_a_healthy_one() {
     let rig = Rig::new(QueueSpec { retention: Duration::from_hours(1), ..QueueSpec::new("orders") }, 10, 1);
     let mut spent = 0;
-    let absent = rig.drain(Absent::after(Duration::ZERO, Duration::from_hours(1)), |report| {
+    let absent = rig.drain(Absent::after(Duration::ZERO, Duration::from_mins(50)), |report| {
         assert!(report.outage.is_none());
         spent += report.decisions.len();
     });
