@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A call to a queue failed.
+    /// A call to a queue, or to the bucket of journals, failed.
     #[error(transparent)]
     Queue(#[from] backstop_driver::Error),
     /// A journal or an export could not be read or written.
@@ -63,6 +63,9 @@ pub enum Error {
         /// What stopped it.
         cause: Box<Error>,
     },
+    /// Another process is changing the same queue.
+    #[error("{0}")]
+    Busy(String),
     /// What was asked for is unsafe or impossible.
     #[error("{0}")]
     Refused(String),

@@ -61,6 +61,7 @@ pub use journal::tally::{Stayed, Tally};
 pub use journal::{Audit, Journals};
 pub use letter::Letter;
 pub use queue::{DeadLetters, OpenOptions, Service, queue_name};
+pub use run::automatic::{AutomaticRedrive, AutomaticSettings, Progress};
 pub use run::plan::{Plan, Redrive, RunReport, Task};
 pub use run::selection::{Preview, Repair, Selection};
 pub use summary::{CauseCount, Histogram, Summary};

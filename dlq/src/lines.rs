@@ -98,17 +98,29 @@ impl LineWriter {
     }
 }
 
+trait Input: BufRead + Seek + Send + Sync {}
+
+impl<T: BufRead + Seek + Send + Sync> Input for T {}
+
 pub(crate) struct LineReader {
     path: PathBuf,
-    file: BufReader<File>,
+    file: Box<dyn Input>,
     bytes: Vec<u8>,
     line: u64,
 }
 
 impl LineReader {
     pub(crate) fn open(path: &Path) -> Result<Self> {
-        let file = BufReader::with_capacity(1 << 16, File::open(path).map_err(Error::file(path))?);
-        Ok(Self { path: path.into(), file, bytes: Vec::new(), line: 0 })
+        Ok(Self::new(path, BufReader::with_capacity(1 << 16, File::open(path).map_err(Error::file(path))?)))
+    }
+
+    /// Reads `input`, which errors will call `path`.
+    pub(crate) fn new(path: &Path, input: impl BufRead + Seek + Send + Sync + 'static) -> Self {
+        Self { path: path.into(), file: Box::new(input), bytes: Vec::new(), line: 0 }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn rewind(&mut self) -> Result<()> {

@@ -21,6 +21,7 @@
 
 mod error;
 mod monitor;
+mod redrive;
 #[doc(hidden)]
 pub mod setup;
 mod threads;

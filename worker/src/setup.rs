@@ -15,6 +15,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::Error;
 use crate::monitor::Monitor;
+use crate::redrive::{RedriveLoop, Redriving};
 
 const HANDLER_TIMEOUT: Duration = Duration::from_mins(15);
 
@@ -73,6 +74,7 @@ pub struct Ready {
     driver: Driver,
     until: Until,
     monitor: Option<Monitor>,
+    redrive: Option<RedriveLoop>,
 }
 
 impl Setup {
@@ -94,6 +96,7 @@ impl Setup {
             self.settings.concurrency = usual;
         }
 
+        let redrive = RedriveLoop::open(&self.queue, &queue, &policy, &vars).await?;
         let mut driver = Driver::builder(queue.broker.clone(), Arc::new(policy)).clock(queue.clock());
         if self.settings.needs_store() {
             driver = driver.store(queue.store(&vars).await?);
@@ -107,7 +110,7 @@ impl Setup {
         let is_quiet = !self.logs_every_decision && queue.broker.timeline().is_some();
         let decisions = if is_quiet { LevelFilter::ERROR } else { LevelFilter::INFO };
         backstop_lambda::logging::init(&vars, decisions, io::stderr)?;
-        Ok(Ready { queue, policy_version, driver: driver.settings(self.settings).build(), until, monitor })
+        Ok(Ready { queue, policy_version, driver: driver.settings(self.settings).build(), until, monitor, redrive })
     }
 }
 
@@ -140,13 +143,24 @@ impl Ready {
     ) -> Result<Stop, Error> {
         let serving = self.monitor.map(|monitor| monitor.serve(&self.driver, &self.queue.info, handler.clone()));
         let worker = Worker { driver: self.driver, queue: self.queue.info, handler, until: self.until };
+        let redriving = self.redrive.map(RedriveLoop::start);
+        // Nothing more is replayed while the handlers end.
+        let stop = async {
+            stop.await;
+            redriving.iter().for_each(Redriving::stop);
+        };
         let running = worker.run(stop, |report| {
+            redriving.iter().for_each(|redriving| redriving.observe(report));
             if let Some(serving) = &serving {
                 serving.count(report);
             }
             on_report(report);
         });
-        Ok(running.await?)
+        let stopped = running.await;
+        if let Some(redriving) = redriving {
+            redriving.finish().await;
+        }
+        Ok(stopped?)
     }
 }
 

@@ -6,12 +6,15 @@ use anyhow::Result;
 use backstop_dlq::wording::{self, gaps, time, write_tally};
 use backstop_dlq::{Audit, Ending, Fate, Journals, queue_name};
 use backstop_driver::terminal::printable;
+use futures_util::{StreamExt, stream};
 use serde::Serialize;
 
 use super::change::JournalArgs;
 use super::listing::Listing;
 use crate::Globals;
 use crate::output::{Status, Table};
+
+const READS_AT_ONCE: usize = 8;
 
 /// Read the journals: who replayed or deleted what, and when
 #[derive(clap::Args)]
@@ -23,7 +26,7 @@ Examples:
   backstop dlq audit 20270102-050412-187c4e --messages
   backstop dlq audit --id 5fea7756-0ea4-451a-a703-a558b933e274")]
 pub(crate) struct Args {
-    /// A run's id, or the path of its journal [default: list the runs]
+    /// A run's id, or the path or URL of its journal [default: list the runs]
     run: Option<String>,
     /// Give each message's fate
     #[arg(long, requires = "run")]
@@ -38,21 +41,29 @@ pub(crate) struct Args {
     journals: JournalArgs,
 }
 
-pub(crate) fn run(args: &Args, globals: &Globals) -> Result<Status> {
-    let journals = args.journals.open();
-    match (&args.run, &args.id) {
+pub(crate) async fn run(args: &Args, globals: &Globals) -> Result<Status> {
+    // A journal's URL names its place and its run.
+    let (journals, run) =
+        match args.run.as_deref().filter(|run| run.contains("://")).and_then(|url| url.rsplit_once('/')) {
+            Some((place, file)) => (Journals::at(place, &globals.aws)?, Some(file.trim_end_matches(".jsonl"))),
+            None => (args.journals.open(&globals.aws)?, args.run.as_deref()),
+        };
+    match (run, &args.id) {
         (Some(run), None) if args.messages => {
             let mut listing = Listing::new(globals.output);
-            let audit = journals.audit(run, |fate| listing.add(&fate, wording::fate))?;
+            let audit = journals.audit(run, |fate| listing.add(&fate, wording::fate)).await?;
             listing.finish(&One(audit))?;
         }
-        (Some(run), None) => globals.output.print(&One(journals.audit(run, |_| anyhow::Ok(()))?))?,
+        (Some(run), None) => globals.output.print(&One(journals.audit(run, |_| anyhow::Ok(())).await?))?,
         (run, id) => {
-            let mut runs = run.clone().map_or_else(|| journals.runs(), |run| Ok(vec![run]))?;
+            let mut runs = match run {
+                Some(run) => vec![run.to_owned()],
+                None => journals.runs().await?,
+            };
             if id.is_none() {
                 runs.drain(..runs.len().saturating_sub(args.last));
             }
-            let many = Many::read(&journals, &runs, id.as_deref());
+            let many = Many::read(&journals, &runs, id.as_deref()).await;
             globals.output.print(&many)?;
             if !many.unreadable.is_empty() || id.is_some() && many.runs.is_empty() {
                 return Ok(Status::NeedsAttention);
@@ -68,6 +79,7 @@ fn ending(audit: &Audit) -> &'static str {
         Some(Ending::ComingBack) => "stopped: messages came back",
         Some(Ending::Interrupted) => "interrupted",
         Some(Ending::Failed) => "failed",
+        Some(Ending::Waiting) => "waiting to widen",
         None => "running, or killed",
     }
 }
@@ -87,6 +99,7 @@ impl fmt::Display for One {
             let name = if place == 0 { "Started" } else { "Resumed" };
             field(name, Some(format!("{} UTC by {}{rate}", time(session.at), session.who)))?;
         }
+        field("Trigger", terms.automatic.as_ref().map(|source| format!("the automatic redrive of {source}")))?;
         field("Filter", serde_json::to_string(&terms.filter).ok().filter(|_| !terms.filter.is_empty()))?;
         field("Policy", terms.policy.clone())?;
         field("SHA-256", terms.policy_hash.clone())?;
@@ -121,14 +134,17 @@ struct Listed {
 }
 
 impl Many {
-    fn read(journals: &Journals, runs: &[String], id: Option<&str>) -> Self {
-        let mut many = Self::default();
-        for run in runs {
+    async fn read(journals: &Journals, runs: &[String], id: Option<&str>) -> Self {
+        let read = async |run: &String| {
             let mut messages = Vec::new();
             let audit = journals.audit(run, |fate| {
                 messages.extend(id.is_some_and(|id| id == fate.id || id == fate.message_id).then_some(fate));
                 anyhow::Ok(())
             });
+            (audit.await, messages)
+        };
+        let (mut many, mut audits) = (Self::default(), stream::iter(runs).map(read).buffered(READS_AT_ONCE));
+        while let Some((audit, messages)) = audits.next().await {
             match audit {
                 Ok(audit) if id.is_none() || !messages.is_empty() => many.runs.push(Listed { audit, messages }),
                 Ok(_) => {}

@@ -9,7 +9,7 @@ use backstop_dlq::{
     CancellationToken, DeadLetters, Disposition, Ending, Error, Fate, Journals, Plan, Preview, Repair, RunReport,
     Selection, who_am_i,
 };
-use backstop_queue::{Purpose, Queue};
+use backstop_queue::{Aws, Purpose, Queue};
 use serde::Serialize;
 use tokio::sync::oneshot;
 
@@ -19,15 +19,15 @@ use crate::Globals;
 use crate::output::{Status, progress};
 
 #[derive(clap::Args)]
-pub(super) struct JournalArgs {
-    /// The folder of journals [default: ~/.local/state/backstop/journals]
-    #[arg(long, value_name = "FOLDER", env = "BACKSTOP_JOURNALS", hide_env_values = true)]
+pub(crate) struct JournalArgs {
+    /// Where journals are kept: a folder, or s3://BUCKET/PREFIX for a team [default: ~/.local/state/backstop/journals]
+    #[arg(long, value_name = "PLACE", env = "BACKSTOP_JOURNALS", hide_env_values = true)]
     journals: Option<PathBuf>,
 }
 
 impl JournalArgs {
-    pub(super) fn open(&self) -> Journals {
-        self.journals.clone().map_or_else(Journals::of_this_user, Journals::new)
+    pub(crate) fn open(&self, aws: &Aws) -> Result<Journals> {
+        Ok(self.journals.as_ref().map_or_else(|| Ok(Journals::of_this_user()), |place| Journals::at(place, aws))?)
     }
 }
 
@@ -36,7 +36,7 @@ pub(super) struct ChangeArgs {
     /// Show what would be done, and why the rest would stay
     #[arg(long)]
     dry_run: bool,
-    /// With --dry-run, give each message a line
+    /// With --dry-run, give each message a line, the chosen ones first
     #[arg(long, requires = "dry_run")]
     messages: bool,
     /// Do not ask first; needed where there is no terminal
@@ -83,12 +83,12 @@ impl<'a> Change<'a> {
     }
 
     pub(super) async fn make(mut self, args: &ChangeArgs, globals: &Globals) -> Result<Status> {
-        let journals = args.journals.open();
+        let journals = args.journals.open(self.target.aws())?;
         if args.dry_run {
             return self.dry_run(&journals, args.messages, globals).await;
         }
         self.plan.check(&self.queue)?;
-        self.plan.who = who_am_i(self.target.aws_identity()).await;
+        self.plan.who = who_am_i(self.target.aws_identity().or(journals.aws_identity())).await;
         if args.yes {
             return self.run(None, &journals, globals).await;
         }
@@ -127,15 +127,22 @@ impl<'a> Change<'a> {
             return globals.output.print(&self.worded(&report, true)).map(|()| status_of(&report));
         }
         let (mut listing, mut failure) = (Listing::new(globals.output), None);
+        let mut staying = Vec::new();
         let previewed = self.queue.preview(&self.plan, journals, |fate, repair| {
-            if let Err(error) = listing.add(&Previewed { fate, repair }, Previewed::text) {
+            if matches!(fate.disposition, Disposition::Stayed { .. }) {
+                staying.push(fate.clone());
+            } else if let Err(error) = listing.add(&Previewed { fate, repair }, Previewed::text) {
                 self.stop.cancel();
                 failure = Some(error);
             }
         });
         // Each repair has had its own lines.
         let report = RunReport { repairs: Vec::new(), ..previewed.await?.report };
-        failure.map_or_else(|| listing.finish(&self.worded(&report, true)), Err).map(|()| status_of(&report))
+        failure.map_or(Ok(()), Err)?;
+        // What a guard keeps back was chosen too.
+        staying.sort_by_key(Fate::is_passed_over);
+        staying.iter().try_for_each(|fate| listing.add(&Previewed { fate, repair: None }, Previewed::text))?;
+        listing.finish(&self.worded(&report, true)).map(|()| status_of(&report))
     }
 
     async fn preview(&self, journals: &Journals) -> Result<Preview> {

@@ -42,6 +42,6 @@ pub(crate) async fn run(command: Command, globals: &Globals) -> Result<Status> {
         Command::Redrive(args) => redrive::run(*args, globals).await,
         Command::Clear(args) => delete::clear(args, globals).await,
         Command::Delete(args) => delete::delete(args, globals).await,
-        Command::Audit(args) => audit::run(&args, globals),
+        Command::Audit(args) => audit::run(&args, globals).await,
     }
 }

@@ -89,6 +89,9 @@ pub struct Terms {
     /// The run whose originals it clears.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clears: Option<String>,
+    /// If nobody asked for it: the queue whose automatic redrive made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub automatic: Option<String>,
 }
 
 impl Terms {
@@ -123,6 +126,13 @@ pub struct Fate {
     /// The policy's reason, or more about why it stayed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub detail: String,
+}
+
+impl Fate {
+    /// Whether the message stayed only because nobody chose it.
+    pub fn is_passed_over(&self) -> bool {
+        matches!(self.disposition, Disposition::Stayed { why } if !why.needs_attention())
+    }
 }
 
 /// What was done with a message.
@@ -192,6 +202,8 @@ pub enum Why {
     NotPreviewed,
     /// Consumers that did not fail would get it too.
     ReachesOthers,
+    /// An earlier automatic redrive with the same policy replayed it, and it came back within the last day.
+    TriedLately,
 }
 
 impl Why {
@@ -213,6 +225,15 @@ pub enum Ending {
     Interrupted,
     /// It met an error, and can be resumed.
     Failed,
+    /// It is automatic, and waits to see whether what it replayed comes back.
+    Waiting,
+}
+
+impl Ending {
+    /// Whether the run can no longer be resumed.
+    pub(crate) fn is_final(self) -> bool {
+        matches!(self, Self::Finished | Self::ComingBack)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -222,4 +243,7 @@ pub(crate) struct End {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) problem: Option<String>,
     pub(crate) coverage: Coverage,
+    /// How many of the messages that the run replayed or chose to delete were not removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) left_behind: Option<u64>,
 }

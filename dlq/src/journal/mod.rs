@@ -1,57 +1,74 @@
-//! The record of who did what to which dead letter: one file for each run.
+//! The record of who did what to which dead letter: a journal for each run, in a folder or in S3.
 
+mod audit;
+mod bucket;
 pub(crate) mod entry;
+mod folder;
+mod lease;
+mod lock;
+pub(crate) mod names;
+mod outline;
+mod parts;
 pub(crate) mod tally;
+mod writer;
 
-use std::fs::{File, TryLockError};
-use std::io::ErrorKind;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use backstop_driver::private_files;
-use backstop_engine::Timestamp;
-use serde::Serialize;
+use backstop_aws::Aws;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use parking_lot::Mutex;
 
-use self::entry::{Entry, Start, VERSION};
-use crate::digest::digest;
-use crate::lines::{LineReader, LineWriter};
-use crate::{Coverage, Ending, Error, Fate, Result, SessionStart, Tally, Terms};
+pub use self::audit::Audit;
+use self::bucket::Bucket;
+use self::entry::{Entry, Start};
+use self::folder::Folder;
+use self::lease::Lease;
+pub(crate) use self::lock::QueueLock;
+pub(crate) use self::outline::Outline;
+use self::parts::PartWriter;
+pub(crate) use self::writer::JournalWriter;
+use crate::lines::LineReader;
+use crate::{DeadLetters, Error, Fate, Result, Terms};
 
-const EXTENSION: &str = "jsonl";
+const READS_AT_ONCE: usize = 16;
 
-/// A folder of journals.
+/// Where journals are kept. Runs that share them never replay the same dead letter twice.
 #[derive(Clone, Debug)]
-pub struct Journals(PathBuf);
+pub struct Journals {
+    place: Place,
+    /// The outlines of runs that are over, by id.
+    known: Arc<Mutex<HashMap<String, Outline>>>,
+}
 
-/// What a journal says of its run.
-#[derive(Clone, Debug, Serialize)]
-pub struct Audit {
-    /// The run's id.
-    pub run: String,
-    /// What it was to do.
-    #[serde(flatten)]
-    pub terms: Terms,
-    /// Who started it and when, and then each resumption.
-    #[serde(rename = "sittings")]
-    pub sessions: Vec<SessionStart>,
-    /// The time of its last line.
-    pub last_at: Timestamp,
-    /// None if it is still running, or was killed.
-    pub ending: Option<Ending>,
-    /// The error that ended it.
-    pub problem: Option<String>,
-    /// How much of the queue its last session saw.
-    pub coverage: Option<Coverage>,
-    /// What it did. Those that stayed are counted for its last session.
-    #[serde(flatten)]
-    pub tally: Tally,
-    /// The journal's file.
-    pub journal: PathBuf,
+#[derive(Clone, Debug)]
+enum Place {
+    Folder(Folder),
+    Bucket(Arc<Bucket>),
 }
 
 impl Journals {
-    /// The folder is made by the first run.
+    /// A local folder, which is made by the first run.
     pub fn new(folder: impl Into<PathBuf>) -> Self {
-        Self(folder.into())
+        Self { place: Place::Folder(Folder(folder.into())), known: Arc::default() }
+    }
+
+    /// A local folder, or `s3://BUCKET/PREFIX` as `aws` sees it. This makes no call.
+    ///
+    /// ```
+    /// # use backstop_dlq::Journals;
+    /// let aws = backstop_aws::Aws::default();
+    /// assert!(Journals::at("s3://acme-ops/journals", &aws).is_ok());
+    /// assert!(Journals::at("https://example.com/journals", &aws).is_err());
+    /// ```
+    pub fn at(place: impl AsRef<Path>, aws: &Aws) -> Result<Self> {
+        let Some(url) = place.as_ref().to_str().filter(|text| text.contains("://")) else {
+            return Ok(Self::new(place.as_ref()));
+        };
+        let refusal = || format!("journals cannot be kept at {url}; give a local folder or s3://BUCKET/PREFIX");
+        let bucket = Bucket::parse(url, aws).ok_or_else(|| Error::Refused(refusal()))?;
+        Ok(Self { place: Place::Bucket(bucket.into()), known: Arc::default() })
     }
 
     /// The user's own: `~/.local/state/backstop/journals`, or the same under `XDG_STATE_HOME`.
@@ -61,150 +78,142 @@ impl Journals {
         Self::new(state.join("backstop/journals"))
     }
 
-    /// A URL would pass for a relative path, and its journals for shared ones.
-    fn folder(&self) -> Result<&Path> {
-        if self.0.to_string_lossy().contains("://") {
-            let url = self.0.display();
-            return Err(Error::Refused(format!("journals cannot be kept at the URL {url}; give a local folder")));
-        }
-        Ok(&self.0)
-    }
-
-    fn create_folder(&self) -> Result<()> {
-        private_files::create_folder(self.folder()?).map_err(Error::file(&self.0))
+    /// The identity that they are written under, if they are in S3.
+    pub fn aws_identity(&self) -> Option<&Aws> {
+        if let Place::Bucket(bucket) = &self.place { Some(bucket.aws()) } else { None }
     }
 
     /// The ids of all runs, oldest first.
-    pub fn runs(&self) -> Result<Vec<String>> {
-        let files = match std::fs::read_dir(self.folder()?) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-            listed => listed.and_then(Iterator::collect::<Result<Vec<_>, _>>).map_err(Error::file(&self.0))?,
-        };
-        let run_of = |file: &std::fs::DirEntry| {
-            let name = file.file_name().into_string().ok()?;
-            name.strip_suffix(EXTENSION)?.strip_suffix('.').filter(|run| is_run_id(run)).map(String::from)
-        };
-        let mut runs: Vec<_> = files.iter().filter_map(run_of).collect();
-        runs.sort();
-        Ok(runs)
+    pub async fn runs(&self) -> Result<Vec<String>> {
+        Ok(self.last_parts().await?.into_keys().collect())
     }
 
-    /// What a run was to do. This reads only the first line of its journal.
-    pub fn terms(&self, run: &str) -> Result<Terms> {
-        Ok(self.open(run)?.0.terms)
+    /// What a run was to do. This reads only the start of its journal.
+    pub async fn terms(&self, run: &str) -> Result<Terms> {
+        Ok(Audit::start(&mut self.open(run).await?.0)?.terms)
     }
 
     /// Reads a run's journal, and shows each message's fate to `visit`.
-    pub fn audit<E: From<Error>>(&self, run: &str, mut visit: impl FnMut(Fate) -> Result<(), E>) -> Result<Audit, E> {
-        let (Start { run: id, session, terms, .. }, mut lines) = self.open(run)?;
-        let mut audit = Audit {
-            run: id,
-            terms,
-            last_at: session.at,
-            sessions: vec![session],
-            ending: None,
-            problem: None,
-            coverage: None,
-            tally: Tally::default(),
-            journal: self.path(run),
+    ///
+    /// A run is named by its id, or by the path of a journal's file.
+    pub async fn audit<E: From<Error>>(
+        &self,
+        run: &str,
+        mut visit: impl FnMut(Fate) -> Result<(), E>,
+    ) -> Result<Audit, E> {
+        let (mut first, last_part) = self.open(run).await?;
+        let mut audit = Audit::start(&mut first)?;
+        audit.read_on(first, &mut visit)?;
+        let mut later = stream::iter(2..=last_part).map(|number| self.part(run, number)).buffered(READS_AT_ONCE);
+        while let Some(lines) = later.try_next().await? {
+            audit.read_on(lines, &mut visit)?;
+        }
+        Ok(audit)
+    }
+
+    /// Every run, with the number of its journal's last part.
+    async fn last_parts(&self) -> Result<BTreeMap<String, u32>> {
+        match &self.place {
+            Place::Folder(folder) => Ok(folder.runs()?.into_iter().map(|run| (run, 1)).collect()),
+            Place::Bucket(bucket) => bucket.runs("").await,
+        }
+    }
+
+    /// The first part of a journal, and the number of its last.
+    async fn open(&self, run: &str) -> Result<(LineReader, u32)> {
+        let is_id = names::is_run_id(run);
+        if !is_id && Path::new(run).exists() {
+            return Ok((LineReader::open(Path::new(run))?, 1));
+        }
+        let (place, last_part) = match &self.place {
+            Place::Folder(folder) => (folder.checked()?.display().to_string(), folder.path(run).exists().then_some(1)),
+            Place::Bucket(bucket) => (bucket.url(""), bucket.runs(run).await?.remove(run)),
         };
-        loop {
-            let entry = match lines.read() {
-                Err(Error::Format { .. }) if lines.is_torn() => None,
-                entry => entry?,
-            };
-            match entry {
-                None => return Ok(audit),
-                Some(Entry::Start(_)) => return Err(lines.fault("a second run starts here").into()),
-                Some(Entry::Resume(session)) => {
-                    (audit.last_at, audit.ending, audit.problem, audit.coverage) = (session.at, None, None, None);
-                    audit.sessions.push(session);
-                    audit.tally.stayed.clear();
-                }
-                Some(Entry::Fate(fate)) => {
-                    audit.last_at = fate.at;
-                    audit.tally.add(&fate);
-                    visit(*fate)?;
-                }
-                Some(Entry::Removed { at, message_ids }) => {
-                    audit.last_at = at;
-                    audit.tally.removed += message_ids.len() as u64;
-                }
-                Some(Entry::End(end)) => {
-                    (audit.last_at, audit.ending) = (end.at, Some(end.ending));
-                    (audit.problem, audit.coverage) = (end.problem, Some(end.coverage));
-                }
-            }
+        let unknown = || format!("{place} has no journal of a run {run}; `backstop dlq audit` lists the runs");
+        let last_part = last_part.filter(|_| is_id).ok_or_else(|| Error::Refused(unknown()))?;
+        Ok((self.part(run, 1).await?, last_part))
+    }
+
+    async fn part(&self, run: &str, number: u32) -> Result<LineReader> {
+        match &self.place {
+            Place::Folder(folder) => LineReader::open(&folder.path(run)),
+            Place::Bucket(bucket) => parts::read(bucket, run, number).await,
         }
     }
 
-    fn open(&self, run: &str) -> Result<(Start, LineReader)> {
-        let path = self.path(run);
-        if !path.exists() {
-            return Err(Error::Refused(format!(
-                "{} has no journal of a run {run}; `backstop dlq audit` lists the runs",
-                self.folder()?.display()
-            )));
+    /// The runs on one dead-letter queue, oldest first.
+    pub(crate) async fn outlines(&self, queue: &str) -> Result<Vec<Outline>> {
+        let all = stream::iter(self.last_parts().await?).map(|(run, last_part)| self.outline(run, last_part));
+        let all: Vec<_> = all.buffered(READS_AT_ONCE).try_collect().await?;
+        Ok(all.into_iter().flatten().filter(|outline| outline.terms.queue == queue).collect())
+    }
+
+    async fn outline(&self, run: String, last_part: u32) -> Result<Option<Outline>> {
+        if let Some(known) = self.known.lock().get(&run) {
+            return Ok(Some(known.clone()));
         }
-        let mut lines = LineReader::open(&path)?;
-        let first: serde_json::Value = lines.read()?.unwrap_or_default();
-        match first["v"].as_u64() {
-            Some(version) if version == u64::from(VERSION) => {}
-            Some(version) => return Err(lines.fault(format!("it has format version {version}; upgrade Backstop"))),
-            None => return Err(lines.fault("this is not the start of a journal")),
+        let mut first = match self.part(&run, 1).await {
+            // It is another user's, or has expired.
+            Err(Error::File { .. } | Error::Format { .. }) => return Ok(None),
+            first => first?,
+        };
+        // A run that died before its first line was written has done nothing.
+        let Ok(Audit { terms, .. }) = Audit::start(&mut first) else { return Ok(None) };
+        let tail = match &self.place {
+            Place::Folder(folder) => folder.tail(&run)?,
+            Place::Bucket(_) if last_part == 1 => first,
+            Place::Bucket(_) => self.part(&run, last_part).await?,
+        };
+        let outline = Outline { run, terms, end: outline::end_of(tail)? };
+        if outline.is_final() {
+            self.known.lock().insert(outline.run.clone(), outline.clone());
         }
-        Ok((serde_json::from_value(first).map_err(|error| lines.fault(error.to_string()))?, lines))
+        Ok(Some(outline))
     }
 
-    /// A run is named by its id, or by the path of its journal.
-    fn path(&self, run: &str) -> PathBuf {
-        if is_run_id(run) { self.0.join(run).with_extension(EXTENSION) } else { Path::new(run).into() }
+    /// Fails with [`Error::Busy`] if another run has the queue.
+    pub(crate) async fn lock(&self, queue: &DeadLetters, terms: &Terms, who: &str) -> Result<QueueLock> {
+        Ok(match &self.place {
+            Place::Folder(_) if terms.task != "redrive" => QueueLock::Unneeded,
+            Place::Folder(folder) => QueueLock::Local { _file: folder.lock_queue(terms)? },
+            Place::Bucket(bucket) => QueueLock::Leased(Lease::take(bucket.clone(), queue, &terms.task, who).await?),
+        })
     }
 
-    /// Only journals tell which originals have been replayed, and a run reads them once. So one that
-    /// may keep originals is the only redrive of its queue, for as long as it holds what this returns.
-    pub(crate) fn lock_queue(&self, terms: &Terms) -> Result<File> {
-        self.create_folder()?;
-        let path = self.0.join(format!(".{}.lock", hex::encode(digest([terms.queue.as_bytes()]))));
-        let file = private_files::open_or_create(&path).map_err(Error::file(&path))?;
-        let locked = if terms.may_keep_originals() { file.try_lock() } else { file.try_lock_shared() };
-        if let Err(TryLockError::WouldBlock) = locked {
-            return Err(Error::Refused(format!(
-                "another process is redriving {}, and a run with --keep or a policy must be the only one; \
-                 wait for it to end",
-                terms.queue
-            )));
+    pub(crate) async fn create(&self, start: Start) -> Result<JournalWriter> {
+        let mut journal = match &self.place {
+            Place::Folder(folder) => JournalWriter::File(folder.create(&start.run)?),
+            Place::Bucket(bucket) => JournalWriter::Parts(PartWriter::create(bucket.clone(), &start.run)),
+        };
+        journal.commit(&Entry::Start(start.into())).await?;
+        Ok(journal)
+    }
+
+    /// Opens a journal, to go on with it.
+    pub(crate) async fn reopen(&self, run: &str) -> Result<JournalWriter> {
+        Ok(match &self.place {
+            Place::Folder(folder) => JournalWriter::File(folder.reopen(run)?),
+            Place::Bucket(bucket) => JournalWriter::Parts(PartWriter::reopen(bucket.clone(), run).await?),
+        })
+    }
+
+    /// A small file that is kept beside the journals.
+    pub(crate) async fn read_note(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        match &self.place {
+            Place::Folder(folder) => folder.read_note(name),
+            Place::Bucket(bucket) => Ok(bucket.get(name).await?.map(|object| object.bytes)),
         }
-        Ok(file)
     }
 
-    /// Starts a journal, which stays locked until it is dropped.
-    pub(crate) fn create(&self, start: Start) -> Result<LineWriter> {
-        self.create_folder()?;
-        let mut file = LineWriter::create(&self.path(&start.run))?;
-        file.lock();
-        file.write(&Entry::Start(start.into()))?;
-        file.sync()?;
-        Ok(file)
+    pub(crate) async fn write_note(&self, name: &str, bytes: &[u8], lock: &QueueLock) -> Result<()> {
+        let bucket = match &self.place {
+            Place::Folder(folder) => return folder.write_note(name, bytes),
+            Place::Bucket(bucket) => bucket,
+        };
+        // In this order, so that the tag cannot be that of a later holder's note.
+        let tag = bucket.get(name).await?.map(|object| object.tag);
+        lock.check().await?;
+        let written = bucket.replace(name, bytes, tag.as_deref(), |_| false).await?;
+        written.map(drop).ok_or_else(|| Error::Busy(format!("another process has written {}", bucket.url(name))))
     }
-
-    /// Locks a journal, to go on with it.
-    pub(crate) fn reopen(&self, run: &str) -> Result<LineWriter> {
-        let mut file = LineWriter::reopen(&self.path(run))?;
-        if !file.lock() {
-            return Err(Error::Refused(format!("the same run, {run}, is going on in another process")));
-        }
-        file.mend()?;
-        Ok(file)
-    }
-}
-
-/// Such as `20270102-050412-187c4e`, which sorts by time.
-pub(crate) fn new_run_id(now: Timestamp) -> String {
-    let digits: String = now.to_string().chars().filter(char::is_ascii_digit).collect();
-    format!("{}-{}-{}{:03x}", &digits[..8], &digits[8..14], &digits[14..], fastrand::u16(..0x1000))
-}
-
-fn is_run_id(text: &str) -> bool {
-    text.split('-').map(str::len).eq([8, 6, 6]) && text.chars().all(|c| c == '-' || c.is_ascii_hexdigit())
 }

@@ -45,6 +45,16 @@ impl Tally {
         self.stayed.iter().filter(|stayed| stayed.why == why).map(|stayed| stayed.count).sum()
     }
 
+    /// How many were chosen for their own sake, as a limit counts them.
+    pub(crate) fn chosen(&self) -> u64 {
+        self.replayed - self.followers + self.deleted
+    }
+
+    /// How many of those that were replayed or were to be deleted may still be on the queue.
+    pub(crate) fn left_behind(&self) -> u64 {
+        (self.replayed + self.deleted).saturating_sub(self.removed)
+    }
+
     pub(crate) fn add(&mut self, fate: &Fate) {
         match &fate.disposition {
             Disposition::Replayed { to, repaired, follower, .. } => {

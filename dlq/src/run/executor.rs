@@ -10,18 +10,20 @@ use super::groups::Groups;
 use super::judge::Step;
 use super::replay::Replay;
 use crate::custody::{Custody, Original, Secured};
+use crate::journal::JournalWriter;
 use crate::journal::entry::Entry;
-use crate::lines::LineWriter;
 use crate::reader::Reader;
 use crate::{DeadLetters, Disposition, Fate, Result, Tally, Why};
 
 pub(super) struct Executor<'a, F> {
     pub(super) queue: &'a DeadLetters,
     pub(super) reader: Reader,
-    pub(super) journal: LineWriter,
+    pub(super) journal: JournalWriter,
     pub(super) custody: Custody,
     pub(super) tally: Tally,
     pub(super) observe: F,
+    /// An automatic run reads the whole queue many times, so it gives no line to what it merely passes over.
+    pub(super) is_terse: bool,
 }
 
 /// What has been settled so far of one lot of steps.
@@ -54,16 +56,16 @@ impl<F: FnMut(&Fate)> Executor<'_, F> {
                 Step::Finish(original) => settled.originals.push(original),
             }
         }
-        let failure = self.send(replays, groups, &mut settled).await;
+        let failure = Self::send(self.queue, replays, groups, &mut settled).await;
 
         let now = self.queue.now();
         for fate in settled.fates {
             self.record(fate, now)?;
         }
         if settled.originals.is_empty() {
-            self.journal.flush()?
+            self.journal.flush().await?
         } else {
-            self.journal.sync()?
+            self.journal.sync().await?
         }
         let secured = self.custody.secure(settled.originals)?;
         let removed = self.remove(secured).await;
@@ -74,12 +76,15 @@ impl<F: FnMut(&Fate)> Executor<'_, F> {
         let fate = Fate { at, ..fate };
         self.tally.add(&fate);
         (self.observe)(&fate);
+        if self.is_terse && fate.is_passed_over() {
+            return Ok(());
+        }
         self.journal.write(&Entry::Fate(fate.into()))
     }
 
     /// Settles each replay by its queue's answer. Returns an error that must end the run.
     async fn send(
-        &self,
+        queue: &DeadLetters,
         replays: Vec<(Fate, Replay, Original)>,
         groups: &mut Groups,
         settled: &mut Settled,
@@ -100,7 +105,7 @@ impl<F: FnMut(&Fate)> Executor<'_, F> {
 
         let mut failure = None;
         for ((fate, original), answer) in join_all(sends).await.into_iter().flatten() {
-            if answer != Some(Ok(())) && self.queue.info.fifo {
+            if answer != Some(Ok(())) && queue.info.fifo {
                 groups.refuse(fate.group.as_deref());
             }
             match answer {
@@ -125,7 +130,7 @@ impl<F: FnMut(&Fate)> Executor<'_, F> {
         let message_ids: Vec<_> = deleted.map(|(message, _)| message.message_id().to_owned()).collect();
         self.tally.removed += message_ids.len() as u64;
         self.journal.write(&Entry::Removed { at: self.queue.now(), message_ids })?;
-        self.journal.flush()?;
+        self.journal.flush().await?;
         Ok(results.into_iter().collect::<Result<(), _>>()?)
     }
 }

@@ -8,9 +8,10 @@ use backstop_engine::redact::Mask;
 use backstop_engine::{RedriveAction, Timestamp, format_duration};
 use backstop_host::{Fault, Session};
 
+use super::footing::{Automatic, Footing};
 use super::groups::Groups;
 use super::origins::{Origin, Origins};
-use super::past::{Kept, Known, Past, Unfinished, fingerprint};
+use super::past::{Kept, Known, Past, fingerprint};
 use super::replay::Replay;
 use super::selection::{Shown, change_digest};
 use crate::custody::{Copied, Original};
@@ -77,6 +78,9 @@ pub(super) struct Judge<'a> {
     pub(super) kept: Known<Vec<Kept>>,
     bare: HashSet<String>,
     chosen: u64,
+    /// Whether an earlier session may have left a delete undone.
+    owes_deletes: bool,
+    automatic: Option<Automatic>,
     pub(super) origins: Origins,
     pub(super) groups: Groups,
     policy: Option<Session>,
@@ -84,23 +88,21 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(
+    pub(super) async fn new(
         queue: &'a DeadLetters,
         plan: &'a Plan,
-        past: Past<'a>,
-        run: String,
-        earlier: Option<Unfinished>,
+        Footing { past, run, earlier, automatic, .. }: Footing<'a>,
         shown: Option<Shown>,
     ) -> Result<Self> {
         let kept = match &plan.task {
-            Task::Redrive(_) => past.awaiting_clear()?,
-            Task::Clear(run) => past.kept_by(run, &queue.address())?,
+            Task::Redrive(_) => past.replayed_already(&run).await?,
+            Task::Clear(run) => past.kept_by(run, &queue.address()).await?,
             Task::Delete => Known::default(),
         };
         let began = shown.as_ref().map_or_else(|| queue.now(), |shown| shown.began);
         let first_began = earlier.as_ref().map_or(began, |earlier| earlier.audit.sessions[0].at);
-        let tally = earlier.as_ref().map(|earlier| &earlier.audit.tally);
-        let chosen = tally.map_or(0, |tally| tally.replayed - tally.followers + tally.deleted);
+        let chosen = earlier.as_ref().map_or(0, |earlier| earlier.audit.tally.chosen());
+        let owes_deletes = earlier.as_ref().is_some_and(|earlier| earlier.audit.tally.left_behind() > 0);
         let (done, groups, bare) =
             earlier.map(|earlier| (earlier.done, earlier.groups, earlier.bare)).unwrap_or_default();
         Ok(Self {
@@ -120,14 +122,16 @@ impl<'a> Judge<'a> {
             kept,
             bare,
             chosen,
+            owes_deletes,
+            automatic,
         })
     }
 
     /// Whether reading on could find nothing more to do.
     pub(super) fn has_enough(&self) -> bool {
         let most = if matches!(self.plan.task, Task::Clear(_)) { Some(self.kept.len()) } else { self.plan.limit };
-        // Followers come on top of a sample, and an earlier session may have left a delete undone.
-        let open_ended = self.queue.info.fifo && self.plan.redrive().is_some() || self.done.len() > 0;
+        // Followers come on top of a sample.
+        let open_ended = self.queue.info.fifo && self.plan.redrive().is_some() || self.owes_deletes;
         !open_ended && most.is_some_and(|most| self.chosen >= most)
     }
 
@@ -145,9 +149,7 @@ impl<'a> Judge<'a> {
         self.policy = self.plan.policy.as_ref().map(|policy| policy.session());
         let mut steps = Vec::with_capacity(letters.len());
         for letter in letters.into_iter().take_while(|_| !self.queue.is_cancelled()) {
-            // This may be the twin of one that is gone, and then it has not been replayed.
-            let may_be_twin = self.queue.service.broker.may_reuse_id(&letter.delivery.id)
-                && !self.plan.redrive().is_some_and(|redrive| redrive.keep);
+            let may_be_twin = self.may_be_twin(&letter) && !self.plan.redrive().is_some_and(|redrive| redrive.keep);
             if let Some(disposition) = self.done.get(&letter).filter(|_| !may_be_twin) {
                 steps.push(Step::Finish(self.original(letter, disposition)));
                 continue;
@@ -185,10 +187,17 @@ impl<'a> Judge<'a> {
         Original { letter: letter.into(), copied }
     }
 
-    /// What the run that is being cleared made of it.
+    /// What the run that is being cleared made of it, or a run that was cut short.
     fn copied_before(&self, letter: &Letter) -> Copied {
-        let replays = self.kept.get(letter).filter(|_| matches!(self.plan.task, Task::Clear(_)));
-        if replays.into_iter().flatten().any(|kept| !kept.repaired) { Copied::ExactlyBefore } else { Copied::Nowhere }
+        let is_clear = matches!(self.plan.task, Task::Clear(_));
+        let is_exact =
+            |kept: &Kept| if kept.on_purpose { is_clear && !kept.repaired } else { !self.may_be_twin(letter) };
+        if self.kept.get(letter).into_iter().flatten().any(is_exact) { Copied::ExactlyBefore } else { Copied::Nowhere }
+    }
+
+    /// Whether it may have the id of an identical letter that is gone, and so not have been replayed itself.
+    fn may_be_twin(&self, letter: &Letter) -> bool {
+        self.queue.service.broker.may_reuse_id(&letter.delivery.id)
     }
 
     fn step(&mut self, letter: Letter, choice: Choice, detail: String) -> Step {
@@ -252,6 +261,9 @@ impl<'a> Judge<'a> {
         }
 
         let origin = self.origins.of(letter, self.queue).await?;
+        if self.automatic.as_ref().is_some_and(|automatic| automatic.is_anothers(origin.as_ref())) {
+            return Ok(stay(Why::NotChosen));
+        }
         let (action, reason) = match self.ask_policy(letter, origin.as_ref())? {
             Some(Ok((action, reason))) => (action, self.fit_for_journal(reason, letter)),
             Some(Err(fault)) => {
@@ -261,10 +273,10 @@ impl<'a> Judge<'a> {
             None => (RedriveAction::Discard, String::new()),
         };
         let choice = match (plan.redrive(), action) {
-            (Some(redrive), RedriveAction::Repair(body)) => self.guard(letter, redrive, origin, Some(body))?,
+            (Some(redrive), RedriveAction::Repair(body)) => self.guard(letter, redrive, origin, Some(body)).await?,
             // A parked key waits for each of its followers, whatever the policy thinks of them.
             (Some(redrive), action) if follower || action == RedriveAction::Redrive => {
-                self.guard(letter, redrive, origin, None)?
+                self.guard(letter, redrive, origin, None).await?
             }
             (Some(_), RedriveAction::Discard) if plan.export.is_none() => stay(Why::DiscardRefused),
             (_, RedriveAction::Discard) if self.is_full() => stay(Why::Limit),
@@ -272,6 +284,7 @@ impl<'a> Judge<'a> {
             _ => stay(Why::Policy),
         };
         Ok(match choice {
+            (Choice::Delete, detail) if !detail.is_empty() => (Choice::Delete, detail),
             (
                 choice @ (Choice::Replay { .. } | Choice::Delete | Choice::Stay(Why::Policy | Why::DiscardRefused)),
                 _,
@@ -299,11 +312,12 @@ impl<'a> Judge<'a> {
         if is_rule || text.is_empty() { text } else { Mask::new(letter.content()).problem(&text) }
     }
 
-    /// The earlier run that sent it to `to` and kept it. A trial on a staging queue may be repeated.
-    fn sent_and_kept(&self, letter: &Letter, to: &Destination, redrive: &Redrive) -> Option<&str> {
-        let earlier = self.kept.get(letter)?.iter().find(|kept| kept.to == to.address)?;
+    /// The earlier replay to `to` that left this original. A trial on a staging queue may be repeated.
+    fn sent_before(&self, letter: &Letter, to: &Destination, redrive: &Redrive) -> Option<&Kept> {
+        let is_this_letter = |kept: &Kept| kept.on_purpose || !self.may_be_twin(letter);
+        let earlier = self.kept.get(letter)?.iter().find(|kept| kept.to == to.address && is_this_letter(kept))?;
         let is_trial = redrive.keep && !to.is_source_of(self.queue);
-        (!is_trial).then_some(&earlier.run)
+        (!is_trial).then_some(earlier)
     }
 
     pub(super) fn is_full(&self) -> bool {
@@ -311,7 +325,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Lets a chosen dead letter go, unless a guard objects.
-    fn guard(
+    async fn guard(
         &mut self,
         letter: &Letter,
         redrive: &Redrive,
@@ -322,9 +336,15 @@ impl<'a> Judge<'a> {
         let held = |why, detail: String| Ok((Choice::Stay(why), detail));
         let to = self.to.clone().map(Ok).or(origin);
         if let Some(Ok(to)) = &to
-            && let Some(run) = self.sent_and_kept(letter, to, redrive)
+            && let Some(Kept { run, on_purpose, .. }) = self.sent_before(letter, to, redrive)
         {
-            return held(Why::AwaitsClear, run.into());
+            if *on_purpose || redrive.keep {
+                return held(Why::AwaitsClear, run.clone());
+            }
+            return Ok((Choice::Delete, format!("already replayed by {run}, which was cut short")));
+        }
+        if !follower && self.automatic.as_ref().is_some_and(|automatic| automatic.tried_lately(letter, now)) {
+            return Ok(stay(Why::TriedLately));
         }
         if self.is_full() && !follower {
             return Ok(stay(Why::Limit));
@@ -344,8 +364,11 @@ impl<'a> Judge<'a> {
             Ok(replay) => replay,
             Err(fault) => return held(Why::Refused, fault),
         };
-        let uncounted = replay.bare.as_ref().map(|hash| self.past.bare_replays(hash, &self.run)).transpose()?;
-        let redrives = letter.redrives().max(uncounted.unwrap_or(0));
+        let uncounted = match &replay.bare {
+            Some(hash) => self.past.bare_replays(hash, &self.run).await?,
+            None => 0,
+        };
+        let redrives = letter.redrives().max(uncounted);
         if redrives >= redrive.max_redrives {
             return held(Why::RedriveLimit, format!("{redrives} of {}", redrive.max_redrives));
         }

@@ -1,6 +1,8 @@
 //! Runs and previews: every change to a dead-letter queue goes through here.
 
+pub(crate) mod automatic;
 mod executor;
+mod footing;
 mod groups;
 mod judge;
 mod keys;
@@ -15,12 +17,11 @@ mod session;
 
 use std::collections::HashSet;
 
+use self::footing::Footing;
 use self::judge::{Judge, Step};
-use self::past::Past;
 use self::selection::Shown;
 use self::session::Session;
 use crate::custody::Copied;
-use crate::journal::new_run_id;
 use crate::reader::Reader;
 use crate::{
     Coverage, DeadLetters, Ending, Error, Fate, Journals, Plan, Preview, Repair, Result, RunReport, Selection, Tally,
@@ -40,15 +41,12 @@ impl DeadLetters {
         mut observe: impl FnMut(&Fate, Option<&Repair>),
     ) -> Result<Preview> {
         plan.check_for(self, true)?;
-        let past = Past::of(journals, &self.address())?;
-        let earlier = past.unfinished(&plan.terms(self), self.now())?;
-        if let Some(path) = plan.export.as_ref().filter(|path| earlier.is_none() && path.exists()) {
+        let footing = Footing::by_terms(journals, plan.terms(self), self.now()).await?;
+        if let Some(path) = plan.export.as_ref().filter(|path| footing.earlier.is_none() && path.exists()) {
             return Err(Error::Exists(path.clone()));
         }
-        let run = earlier.as_ref().map(|earlier| earlier.audit.run.clone());
-        let mut tally = earlier.as_ref().map(|earlier| carried_over(&earlier.audit.tally)).unwrap_or_default();
-        let mut judge =
-            Judge::new(self, plan, past, run.clone().unwrap_or_else(|| new_run_id(self.now())), earlier, None)?;
+        let (run, mut tally) = (footing.earlier.is_some().then(|| footing.run.clone()), footing.tally());
+        let mut judge = Judge::new(self, plan, footing, None).await?;
         let (mut changes, mut repairs) = (HashSet::new(), Vec::new());
 
         let mut reader = Reader::open(self).await?;
@@ -79,8 +77,7 @@ impl DeadLetters {
     /// If the last run with the same [terms](crate::Terms) was killed, interrupted or failed within
     /// the past day, this resumes it.
     pub async fn run(&self, plan: &Plan, journals: &Journals, observe: impl FnMut(&Fate)) -> Result<RunReport> {
-        plan.check(self)?;
-        Session::begin(self, plan, None, journals, observe).await?.finish().await
+        self.run_locked(plan, None, journals, observe).await
     }
 
     /// Like [`run`](Self::run), but it makes only the changes that a [`preview`](Self::preview) showed.
@@ -95,8 +92,26 @@ impl DeadLetters {
         if queue != self.address() {
             return Err(Error::Refused(format!("the preview was of {queue}, not of {}", self.address())));
         }
+        self.run_locked(&plan, Some(shown), journals, observe).await
+    }
+
+    async fn run_locked(
+        &self,
+        plan: &Plan,
+        shown: Option<Shown>,
+        journals: &Journals,
+        observe: impl FnMut(&Fate),
+    ) -> Result<RunReport> {
         plan.check(self)?;
-        Session::begin(self, &plan, Some(shown), journals, observe).await?.finish().await
+        let terms = plan.terms(self);
+        let lock = journals.lock(self, &terms, &plan.who).await?;
+        let ran = async {
+            let footing = Footing::by_terms(journals, terms, self.now()).await?;
+            Session::begin(self, plan, footing, shown, &lock, observe).await?.finish().await
+        };
+        let ran = ran.await;
+        lock.release().await;
+        ran
     }
 
     fn report(&self, plan: &Plan, judge: &Judge<'_>, ending: Ending, tally: Tally, coverage: Coverage) -> RunReport {
@@ -134,9 +149,4 @@ fn describe(step: Step) -> Option<(Fate, Option<Repair>)> {
         Step::Replay(fate, ..) | Step::Delete(fate, _) | Step::Stay(fate) => Some((fate, None)),
         Step::Finish(_) => None,
     }
-}
-
-/// What stayed in an earlier session is judged again.
-fn carried_over(earlier: &Tally) -> Tally {
-    Tally { stayed: Vec::new(), ..earlier.clone() }
 }

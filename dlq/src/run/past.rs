@@ -6,6 +6,7 @@ use std::time::Duration;
 use backstop_engine::{Content, Timestamp};
 
 use crate::digest::digest;
+use crate::journal::Outline;
 use crate::{Audit, Disposition, Ending, Error, Fate, Journals, Letter, Result, Terms};
 
 /// The same command, given later than this, is new work.
@@ -39,6 +40,8 @@ pub(super) struct Kept {
     pub(super) run: String,
     pub(super) to: String,
     pub(super) repaired: bool,
+    /// False if its run meant to delete it, and was cut short.
+    pub(super) on_purpose: bool,
 }
 
 /// A run that was cut short.
@@ -53,21 +56,35 @@ pub(super) struct Unfinished {
 pub(super) struct Past<'a> {
     journals: &'a Journals,
     /// Those on this queue, oldest first.
-    runs: Vec<(String, Terms)>,
+    runs: Vec<Outline>,
     bare_replays: Option<HashMap<String, u32>>,
 }
 
 impl<'a> Past<'a> {
-    pub(super) fn of(journals: &'a Journals, queue: &str) -> Result<Self> {
-        // A run that died before its first line was written has done nothing.
-        let runs = journals.runs()?.into_iter().filter_map(|run| Some((journals.terms(&run).ok()?, run)));
-        let runs = runs.filter(|(terms, _)| terms.queue == queue).map(|(terms, run)| (run, terms)).collect();
-        Ok(Self { journals, runs, bare_replays: None })
+    pub(super) async fn of(journals: &'a Journals, queue: &str) -> Result<Self> {
+        Ok(Self { journals, runs: journals.outlines(queue).await?, bare_replays: None })
+    }
+
+    /// The runs that had these terms, oldest first.
+    pub(super) fn runs_with(&self, terms: &Terms) -> Vec<String> {
+        self.runs.iter().filter(|earlier| earlier.terms == *terms).map(|earlier| earlier.run.clone()).collect()
     }
 
     /// The last run with these terms, if it is to be resumed.
-    pub(super) fn unfinished(&self, terms: &Terms, now: Timestamp) -> Result<Option<Unfinished>> {
-        let Some((run, _)) = self.runs.iter().rfind(|(_, earlier)| earlier == terms) else { return Ok(None) };
+    pub(super) async fn unfinished(&self, terms: &Terms, now: Timestamp) -> Result<Option<Unfinished>> {
+        let Some(run) = self.runs_with(terms).pop() else { return Ok(None) };
+        Ok(self.resume(&run).await?.filter(|earlier| now.since(earlier.audit.last_at) < RESUME_WITHIN))
+    }
+
+    pub(super) fn is_over(&self, run: &str) -> bool {
+        self.runs.iter().any(|earlier| earlier.run == run && earlier.is_final())
+    }
+
+    /// What a run has done so far. None if it has not begun, or is over.
+    pub(super) async fn resume(&self, run: &str) -> Result<Option<Unfinished>> {
+        if !self.runs.iter().any(|earlier| earlier.run == run && !earlier.is_final()) {
+            return Ok(None);
+        }
         let (mut done, mut groups, mut bare) = (Known::default(), HashSet::new(), HashSet::new());
         let audit = self.journals.audit(run, |mut fate| {
             match &mut fate.disposition {
@@ -81,23 +98,23 @@ impl<'a> Past<'a> {
             let disposition = fate.disposition.clone();
             done.add(fate, disposition);
             Ok(())
-        })?;
-        let over = matches!(audit.ending, Some(Ending::Finished | Ending::ComingBack));
-        Ok((!over && now.since(audit.last_at) < RESUME_WITHIN).then_some(Unfinished { audit, done, groups, bare }))
+        });
+        let audit = audit.await?;
+        Ok((!audit.ending.is_some_and(Ending::is_final)).then_some(Unfinished { audit, done, groups, bare }))
     }
 
-    /// The originals that any run replayed and kept.
-    pub(super) fn awaiting_clear(&self) -> Result<Known<Vec<Kept>>> {
+    /// The originals that runs other than `this_run` replayed and may have left, and those that it kept.
+    pub(super) async fn replayed_already(&self, this_run: &str) -> Result<Known<Vec<Kept>>> {
         let mut kept = Known::default();
-        for (run, terms) in self.runs.iter().filter(|(_, terms)| terms.may_keep_originals()) {
-            self.add_kept(run, terms, &mut kept)?;
+        for Outline { run, terms, .. } in self.runs.iter().filter(|earlier| earlier.may_have_left_originals()) {
+            self.add_kept(run, terms, run != this_run, &mut kept).await?;
         }
         Ok(kept)
     }
 
     /// The originals that one run kept.
-    pub(super) fn kept_by(&self, run: &str, queue: &str) -> Result<Known<Vec<Kept>>> {
-        let terms = self.journals.terms(run)?;
+    pub(super) async fn kept_by(&self, run: &str, queue: &str) -> Result<Known<Vec<Kept>>> {
+        let terms = self.journals.terms(run).await?;
         if terms.queue != queue {
             return Err(Error::Refused(format!("the run {run} was on {}, not on {queue}", terms.queue)));
         }
@@ -105,37 +122,40 @@ impl<'a> Past<'a> {
             return Err(Error::Refused(format!("the run {run} was not a redrive with --keep, so it kept nothing")));
         }
         let mut kept = Known::default();
-        self.add_kept(run, &terms, &mut kept)?;
+        self.add_kept(run, &terms, false, &mut kept).await?;
         Ok(kept)
     }
 
-    fn add_kept(&self, run: &str, terms: &Terms, kept: &mut Known<Vec<Kept>>) -> Result<Audit> {
-        self.journals.audit(run, |fate| {
-            if let Disposition::Replayed { to, repaired, .. } = fate.disposition
-                && terms.keeps_original(repaired)
-            {
+    /// With `leftovers`, it also adds the exact replays whose originals the run meant to delete.
+    async fn add_kept(&self, run: &str, terms: &Terms, leftovers: bool, kept: &mut Known<Vec<Kept>>) -> Result<Audit> {
+        let add = |fate: Fate| {
+            let Disposition::Replayed { to, repaired, .. } = fate.disposition else { return Ok(()) };
+            let on_purpose = terms.keeps_original(repaired);
+            if on_purpose || leftovers && !repaired {
                 let (sent_at, replays) = kept.0.entry(fate.message_id).or_default();
                 if std::mem::replace(sent_at, fate.sent_at) != fate.sent_at {
                     replays.clear();
                 }
-                replays.push(Kept { run: run.to_owned(), to, repaired });
+                replays.push(Kept { run: run.to_owned(), to, repaired, on_purpose });
             }
             Ok(())
-        })
+        };
+        self.journals.audit(run, add).await
     }
 
     /// How many runs other than `this_run` replayed a message with this [`fingerprint`] and no context.
-    pub(super) fn bare_replays(&mut self, fingerprint: &str, this_run: &str) -> Result<u32> {
+    pub(super) async fn bare_replays(&mut self, fingerprint: &str, this_run: &str) -> Result<u32> {
         if self.bare_replays.is_none() {
             let mut replays = HashMap::new();
-            for (run, _) in self.runs.iter().filter(|(run, terms)| run != this_run && !terms.keep) {
+            for earlier in self.runs.iter().filter(|earlier| earlier.run != this_run && !earlier.terms.keep) {
                 let mut hashes = HashSet::new();
-                self.journals.audit(run, |fate| {
+                let note = |fate: Fate| {
                     if let Disposition::Replayed { bare, .. } = fate.disposition {
                         hashes.extend(bare);
                     }
                     Ok::<_, Error>(())
-                })?;
+                };
+                self.journals.audit(&earlier.run, note).await?;
                 hashes.into_iter().for_each(|hash| *replays.entry(hash).or_default() += 1);
             }
             self.bare_replays = Some(replays);

@@ -1,24 +1,23 @@
 //! One session of a run, from its first line in the journal to its last.
 
 use std::collections::VecDeque;
-use std::fs::File;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::carried_over;
 use super::executor::Executor;
+use super::footing::Footing;
 use super::judge::{Judge, Step};
 use super::keys::Keys;
 use super::pace::Pace;
-use super::past::{Past, Unfinished};
+use super::past::Unfinished;
 use super::returns::Returns;
 use super::selection::Shown;
 use crate::custody::Custody;
+use crate::journal::QueueLock;
 use crate::journal::entry::{End, Entry, Start, VERSION};
-use crate::journal::new_run_id;
 use crate::reader::{Reader, lease_after};
-use crate::{DeadLetters, Ending, Error, Fate, Journals, Plan, Result, RunReport, SessionStart};
+use crate::{DeadLetters, Ending, Error, Fate, Plan, Result, RunReport, SessionStart};
 
 /// The pause before reading a queue that has run dry again.
 const POLL: Duration = Duration::from_millis(200);
@@ -33,42 +32,42 @@ pub(super) struct Session<'a, F> {
     keys: Option<Keys>,
     /// If this resumes a run: when all that it left hidden is visible again.
     leases_end: Option<Instant>,
-    _queue_lock: Option<File>,
+    lock: &'a QueueLock,
+    is_automatic: bool,
 }
 
 impl<'a, F: FnMut(&Fate)> Session<'a, F> {
     pub(super) async fn begin(
         queue: &'a DeadLetters,
         plan: &'a Plan,
+        footing: Footing<'a>,
         shown: Option<Shown>,
-        journals: &'a Journals,
+        lock: &'a QueueLock,
         observe: F,
     ) -> Result<Self> {
-        let (terms, redrive, now) = (plan.terms(queue), plan.redrive(), queue.now());
+        let (journals, terms, run) = (footing.journals, footing.terms.clone(), footing.run.clone());
+        let (redrive, is_automatic) = (plan.redrive(), terms.automatic.is_some());
         let reader = Reader::exclusive(queue).await?;
-        let queue_lock = redrive.map(|_| journals.lock_queue(&terms)).transpose()?;
-        let past = Past::of(journals, &terms.queue)?;
-        let earlier = past.unfinished(&terms, now)?;
-        let reopened = earlier.as_ref().map(|earlier| journals.reopen(&earlier.audit.run)).transpose()?;
-        let run = earlier.as_ref().map_or_else(|| new_run_id(now), |earlier| earlier.audit.run.clone());
-        let tally = earlier.as_ref().map(|earlier| carried_over(&earlier.audit.tally)).unwrap_or_default();
-        let leases_end = earlier.as_ref().map(|earlier| Instant::now() + longest_lease(earlier));
-        let judge = Judge::new(queue, plan, past, run.clone(), earlier, shown)?;
+        let reopened = if footing.earlier.is_some() { Some(journals.reopen(&run).await?) } else { None };
+        let tally = footing.tally();
+        let leases_end = footing.earlier.as_ref().map(|earlier| Instant::now() + longest_lease(earlier));
+        let session =
+            SessionStart { at: queue.now(), who: plan.who.clone(), rate: redrive.and_then(|redrive| redrive.rate) };
+        let judge = Judge::new(queue, plan, footing, shown).await?;
         let returns = match redrive.and_then(|redrive| redrive.max_returns) {
             Some(share) => Some(Returns::new(queue, share, &tally, reader.holds_messages()).await?),
             None => None,
         };
 
         let custody = Custody::open(plan.export.as_deref(), terms.keep, reopened.is_some())?;
-        let session = SessionStart { at: now, who: plan.who.clone(), rate: redrive.and_then(|redrive| redrive.rate) };
         let pace = session.rate.map(Pace::new);
         let journal = match reopened {
-            Some(mut journal) => journal.write(&Entry::Resume(session)).and_then(|()| journal.sync()).map(|()| journal),
-            None => journals.create(Start { v: VERSION, run, session, terms }),
+            Some(mut journal) => journal.commit(&Entry::Resume(session)).await.map(|()| journal),
+            None => journals.create(Start { v: VERSION, run, session, terms }).await,
         }?;
-        let executor = Executor { queue, reader, journal, custody, tally, observe };
+        let executor = Executor { queue, reader, journal, custody, tally, observe, is_terse: is_automatic };
         let keys = redrive.and_then(|redrive| Keys::new(queue, redrive));
-        Ok(Self { queue, plan, judge, executor, pace, returns, keys, leases_end, _queue_lock: queue_lock })
+        Ok(Self { queue, plan, judge, executor, pace, returns, keys, leases_end, lock, is_automatic })
     }
 
     /// Does the work, and however that ends, shows again what stays.
@@ -78,8 +77,10 @@ impl<'a, F: FnMut(&Fate)> Session<'a, F> {
         let Executor { reader, mut journal, custody, tally, .. } = self.executor;
         let coverage = reader.finish(ending != Ending::Finished || self.judge.has_enough()).await;
         let problem = worked.as_ref().err().map(ToString::to_string);
-        let end = Entry::End(End { at: self.queue.now(), ending, problem, coverage });
-        let recorded = journal.write(&end).and_then(|()| journal.sync());
+        // An automatic run is over only when its last replays have had time to come back.
+        let ending = if self.is_automatic && ending == Ending::Finished { Ending::Waiting } else { ending };
+        let end = End { at: self.queue.now(), ending, problem, coverage, left_behind: Some(tally.left_behind()) };
+        let recorded = journal.commit(&Entry::End(end)).await;
 
         let mut report = self.queue.report(self.plan, &self.judge, ending, tally, coverage);
         report.resumed = self.leases_end.is_some();
@@ -87,7 +88,7 @@ impl<'a, F: FnMut(&Fate)> Session<'a, F> {
         if let Some(shown) = self.judge.shown.filter(|_| ending == Ending::Finished) {
             report.missed_since_preview = shown.changes.len() as u64;
         }
-        report.journal = Some(journal.path().into());
+        report.journal = Some(journal.location());
         report.came_back = report.came_back.max(self.returns.map_or(0, |returns| returns.found));
         report.keys_still_parked = self.keys.map(|keys| keys.parked).unwrap_or_default();
         match worked.and(recorded) {
@@ -117,6 +118,7 @@ impl<'a, F: FnMut(&Fate)> Session<'a, F> {
                     return Ok(Ending::ComingBack);
                 }
                 let lot = self.next_lot(&mut steps).await;
+                self.lock.check().await?;
                 self.executor.execute(lot, &mut self.judge.groups).await?;
             }
         }
@@ -152,6 +154,9 @@ fn is_replay(step: &Step) -> bool {
 /// How long what an earlier session received can still be hidden.
 fn longest_lease(earlier: &Unfinished) -> Duration {
     const SLACK: Duration = Duration::from_secs(5);
+    if earlier.audit.ending == Some(Ending::Waiting) {
+        return Duration::ZERO;
+    }
     let began = earlier.audit.sessions.last().map_or(earlier.audit.last_at, |session| session.at);
     lease_after(earlier.audit.last_at.since(began)) + SLACK
 }

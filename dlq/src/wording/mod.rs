@@ -93,6 +93,7 @@ pub fn why(why: Why, detail: &str) -> String {
         Why::Refused => ("the queue would not take it", ""),
         Why::OnlyOriginal => ("only a repaired body was replayed", "--export FILE saves this one and clears it"),
         Why::ReachesOthers => ("other consumers would get it too", "--all-consumers accepts that"),
+        Why::TriedLately => ("replayed automatically within the last day, and failed again", ""),
         Why::NotPreviewed => ("not shown before you agreed", "run again, or give --yes"),
     };
     let detail = if detail.is_empty() { String::new() } else { format!(" ({detail})") };

@@ -98,7 +98,7 @@ impl WordedReport<'_> {
     fn next_steps(&self, f: &mut fmt::Formatter<'_>, run: &str) -> fmt::Result {
         let report = self.report;
         match report.ending {
-            Ending::Finished => {}
+            Ending::Finished | Ending::Waiting => {}
             Ending::ComingBack if report.came_back > 0 => writeln!(
                 f,
                 "Stopped, because what was replayed keeps coming back: at least {} so far. Is the cause mended?",

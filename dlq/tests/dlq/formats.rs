@@ -115,11 +115,12 @@ async fn a_journal_says_who_did_what_to_each_message_and_holds_no_body() {
     let report = rig.run(&plan).await;
 
     let mut fates = Vec::new();
-    let audit = rig.journals().audit(&report.run.unwrap(), |fate| {
+    let (journals, run) = (rig.journals(), report.run.unwrap());
+    let audit = journals.audit(&run, |fate| {
         fates.push((fate.id, fate.disposition, fate.detail));
         Ok::<_, Error>(())
     });
-    let audit = audit.unwrap();
+    let audit = audit.await.unwrap();
     assert_eq!((&*audit.sessions[0].who, audit.terms.policy_hash.as_deref()), ("deploy@ci", Some(policy.hash())));
     assert_eq!((audit.terms.filter, audit.tally), (plan.filter, report.tally));
     fates.sort_by(|a, b| a.0.cmp(&b.0));
@@ -133,12 +134,13 @@ async fn a_journal_says_who_did_what_to_each_message_and_holds_no_body() {
 #[tokio::test(start_paused = true)]
 async fn version_one_of_a_journal_opens_and_damage_is_named() {
     let rig = Rig::new("orders");
-    let audit = |text: &str| Journals::new("").audit(write(&rig, text).to_str().unwrap(), |_| Ok::<_, Error>(()));
-    let read = audit(JOURNAL_V1).unwrap();
+    let audit =
+        async |text: &str| Journals::new("").audit(write(&rig, text).to_str().unwrap(), |_| Ok::<_, Error>(())).await;
+    let read = audit(JOURNAL_V1).await.unwrap();
     assert_eq!((read.ending, read.terms.keep, &*read.sessions[0].who), (Some(Ending::Finished), true, "deploy@ci"));
     assert_eq!((read.tally.repaired, read.tally.removed, read.tally.stayed_for(Why::RedriveLimit)), (1, 1, 1));
-    assert!(audit(&JOURNAL_V1.replace("\"v\":1", "\"v\":2")).unwrap_err().to_string().contains("upgrade"));
-    assert!(audit(&JOURNAL_V1.replace("stayed", "lost")).unwrap_err().to_string().contains("line 3"));
+    assert!(audit(&JOURNAL_V1.replace("\"v\":1", "\"v\":2")).await.unwrap_err().to_string().contains("upgrade"));
+    assert!(audit(&JOURNAL_V1.replace("stayed", "lost")).await.unwrap_err().to_string().contains("line 3"));
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,5 +1,6 @@
 //! Dead letters on the strict model of SQS, in virtual time, and on the embedded queue.
 
+mod automatic;
 mod bytes;
 #[allow(dead_code, reason = "the host's tests use the rest")]
 #[path = "../../../host/tests/host/components.rs"]

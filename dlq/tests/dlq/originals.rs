@@ -131,6 +131,6 @@ async fn a_url_is_refused_as_the_folder_of_journals() {
     rig.park("m", "KeyError");
     let journals = Journals::new(rig.folder.path().join("s3://acme/journals"));
     let error = rig.open().await.run(&Plan::default(), &journals, |_| {}).await.unwrap_err();
-    assert!(error.to_string().contains("local folder") && journals.runs().is_err(), "{error}");
+    assert!(error.to_string().contains("local folder") && journals.runs().await.is_err(), "{error}");
     assert_eq!((rig.dead().len(), rig.folder.path().join("s3:").exists()), (1, false));
 }

@@ -26,7 +26,7 @@ async fn a_preview_changes_nothing_and_a_run_replays_only_what_was_chosen() {
     let (others, chosen) = (rig.park_many("k", 700, "KeyError"), rig.park_many("l", 300, "LedgerClosed: till 9"));
     let plan = choosing("ledgerclosed");
     let preview = rig.open().await.preview(&plan, &rig.journals(), |_, _| {}).await.unwrap().report;
-    assert_eq!((rig.sqs.counts().send, rig.sqs.counts().delete, rig.journals().runs().unwrap().len()), (0, 0, 0));
+    assert_eq!((rig.sqs.counts().send, rig.sqs.counts().delete, rig.journals().runs().await.unwrap().len()), (0, 0, 0));
 
     let sample = rig.run(&Plan { limit: Some(10), ..plan.clone() }).await;
     assert_eq!((sample.tally.replayed, rig.replayed().len(), sample.needs_attention()), (10, 10, false));

@@ -36,7 +36,7 @@ async fn a_killed_run_resumes_with_nothing_lost_and_only_what_was_in_flight_repe
 
             let case = format!("{name}, {op:?} {nth}");
             assert_eq!((report.resumed, report.tally.replayed, rig.dead()), (true, 180, kept), "{case}");
-            assert_eq!(rig.journals().runs().unwrap().len(), 1, "{case}");
+            assert_eq!(rig.journals().runs().await.unwrap().len(), 1, "{case}");
             let mut replayed = rig.replayed();
             let repeats = replayed.len() - 180;
             assert!(repeats <= if op == Op::Send && name == "orders" { 10 } else { 0 }, "{case}: {repeats}");
@@ -50,20 +50,38 @@ async fn a_killed_run_resumes_with_nothing_lost_and_only_what_was_in_flight_repe
 }
 
 #[tokio::test(start_paused = true)]
+async fn another_command_deletes_what_a_failed_run_had_replayed_and_does_not_send_it_again() {
+    let rig = Rig::new("orders");
+    let all = rig.park_many("m", 30, "KeyError");
+    rig.sqs.fail(Op::Delete, Fault::denied());
+    assert!(rig.open().await.run(&redrive(|redrive| redrive.rate = None), &rig.journals(), |_| {}).await.is_err());
+    rig.sqs.heal();
+    let sent = rig.replayed().len() as u64;
+
+    let report = rig.run(&Plan { filter: by_error("KeyError"), ..Plan::default() }).await;
+    assert_eq!((sorted(rig.replayed()), rig.dead()), (sorted(all), vec![]));
+    assert!(sent > 0 && !report.resumed);
+    assert_eq!((report.tally.deleted, report.tally.replayed), (sent, 30 - sent));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_resumed_sample_is_no_larger_and_a_torn_line_does_no_harm() {
     let rig = Rig::new("orders");
     rig.park_many("m", 100, "KeyError");
     let plan = Plan { limit: Some(40), ..Plan::default() };
     kill_after(&rig, &plan, Op::Delete, 3).await;
-    let run = rig.journals().runs().unwrap().remove(0);
-    let audit = || rig.journals().audit(&run, |_| Ok::<_, Error>(())).unwrap();
-    let mut file = std::fs::File::options().append(true).open(audit().journal).unwrap();
+    let run = rig.journals().runs().await.unwrap().remove(0);
+    let audit = async || rig.journals().audit(&run, |_| Ok::<_, Error>(())).await.unwrap();
+    let mut file = std::fs::File::options().append(true).open(audit().await.journal).unwrap();
     file.write_all(br#"{"event":"fate","at":"20"#).unwrap();
-    assert_eq!(audit().ending, None);
+    assert_eq!(audit().await.ending, None);
 
     rig.run(&plan).await;
     assert_eq!((rig.replayed().len(), rig.dead().len()), (40, 60));
-    assert_eq!((audit().ending, audit().sessions.len(), audit().tally.replayed), (Some(Ending::Finished), 2, 40));
+    assert_eq!(
+        (audit().await.ending, audit().await.sessions.len(), audit().await.tally.replayed),
+        (Some(Ending::Finished), 2, 40)
+    );
     assert!(!rig.run(&plan).await.resumed);
 }
 

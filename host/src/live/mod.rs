@@ -17,7 +17,7 @@ use backstop_engine::{Classifier, Policies, PolicyNews, SettingError, Vars};
 
 pub use settings::{Settings, Source};
 
-use crate::LoadError;
+use crate::{LoadError, Policy};
 use batch::Batch;
 use shadow::Shadow;
 use slot::Slot;
@@ -91,7 +91,12 @@ impl LivePolicy {
         if let Some(shadow) = &self.0.shadow {
             shadow.slot().refresh_if_due();
         }
-        Ok(self.0.live.load_now().await?.version())
+        Ok(self.latest().await?.version())
+    }
+
+    /// Like [`check`](Self::check), but gives the policy itself. It is never the fallback or the shadow.
+    pub async fn latest(&self) -> Result<Policy, LoadError> {
+        self.0.live.load_now().await
     }
 }
 

@@ -7,7 +7,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use backstop_aws::Aws;
+use backstop_aws::{Aws, S3};
 use tokio::sync::OnceCell;
 
 pub use disk::read_file;
@@ -96,7 +96,7 @@ impl<'a> From<&'a Option<String>> for Expected<'a> {
 /// Reads and writes locations. It makes an S3 client only if one of them needs it.
 pub(crate) struct Store {
     aws: Aws,
-    clients: OnceCell<s3::Clients>,
+    clients: OnceCell<S3>,
 }
 
 impl Store {
@@ -142,7 +142,7 @@ impl Store {
         }
     }
 
-    async fn clients(&self) -> &s3::Clients {
-        self.clients.get_or_init(|| s3::Clients::new(&self.aws)).await
+    async fn clients(&self) -> &S3 {
+        self.clients.get_or_init(|| S3::new(&self.aws)).await
     }
 }

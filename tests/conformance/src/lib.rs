@@ -34,6 +34,7 @@ macro_rules! suite {
             a_crash_loses_neither_running_nor_waiting_messages,
             a_summary_groups_by_cause_and_changes_nothing,
             a_redrive_sends_back_only_what_was_chosen,
+            an_automatic_redrive_stops_at_returns_and_widens_after_a_fix,
             retries_and_redrives_reach_no_other_consumer,
             bytes_survive_every_trip
         );

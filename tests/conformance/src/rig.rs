@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_dlq::{DeadLetters, Journals, Letter, Plan, RunReport, Service};
+use backstop_dlq::{AutomaticRedrive, DeadLetters, Journals, Letter, Plan, RunReport, Service};
 use backstop_driver::{Bulk, Purpose};
 use backstop_engine::{Attribute, Content, Failure, Message, Outgoing, QueueInfo, Settings};
 use tempfile::TempDir;
@@ -126,6 +126,12 @@ impl<F: Fixture> Rig<F> {
         let Connection { broker, queue } = self.fixture.connect(purpose, &self.settings).await;
         let clock = broker.clock();
         DeadLetters::open(Service::new(broker, clock), &queue).await.expect("the dead-letter queue can be opened")
+    }
+
+    pub(crate) async fn automatic_redrive(&self) -> AutomaticRedrive {
+        let Connection { broker, queue } = self.fixture.connect(Purpose::Replay, &self.settings).await;
+        let clock = broker.clock();
+        AutomaticRedrive::new(Service::new(broker, clock), &queue, Journals::new(self.folder.path()), "a worker")
     }
 
     /// Every dead letter, sorted by name.

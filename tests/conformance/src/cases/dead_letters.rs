@@ -7,11 +7,11 @@ use crate::Fixture;
 use crate::policy::{FLAKY, POISON, fail};
 use crate::rig::Rig;
 
-const LEDGER: &str = "LedgerClosed";
+pub(super) const LEDGER: &str = "LedgerClosed";
 const PARKED: [&str; 5] = ["k1", "l1", "k2", "l2", "l3"];
 
 /// Parks `k1` and `k2` as poison, and `l1` to `l3` on the ledger.
-async fn with_two_causes<F: Fixture>() -> Rig<F> {
+pub(super) async fn with_two_causes<F: Fixture>() -> Rig<F> {
     let rig = Rig::<F>::unordered().await;
     rig.send(&PARKED).await;
     let consumer = rig.consume(|name, _| fail(if name.starts_with('l') { LEDGER } else { POISON }));

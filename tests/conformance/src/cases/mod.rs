@@ -1,5 +1,6 @@
 //! The cases that [`suite`](crate::suite) makes tests of.
 
+mod automatic;
 mod bytes;
 mod consuming;
 mod dead_letters;
@@ -9,6 +10,7 @@ mod trouble;
 
 use tokio::runtime::{Builder, Runtime};
 
+pub use self::automatic::*;
 pub use self::bytes::*;
 pub use self::consuming::*;
 pub use self::dead_letters::*;

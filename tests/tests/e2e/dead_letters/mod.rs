@@ -3,6 +3,8 @@
 mod commands;
 mod doctor;
 mod runbook;
+mod team;
+mod unattended;
 
 use std::process::Command;
 

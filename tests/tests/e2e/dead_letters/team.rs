@@ -1,0 +1,150 @@
+//! People on different machines, with journals in ministack's S3.
+
+use std::process::{Child, Stdio};
+use std::time::Duration;
+
+use backstop_driver::Bulk;
+use backstop_engine::Outgoing;
+use backstop_sqs::Sqs;
+use backstop_tests::{Ministack, Queues, eventually, repository};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+
+use super::{Shell, parked};
+
+const JOURNALS: &str = "--journals s3://ops/journals";
+
+struct Team {
+    ministack: Ministack,
+    queues: Queues,
+    s3: aws_sdk_s3::Client,
+}
+
+impl Team {
+    async fn with_dead_letters(count: usize) -> Self {
+        let ministack = Ministack::start();
+        let queues = ministack.create_queues("orders", 5, 30).await.unwrap();
+        let config = aws_sdk_s3::config::Builder::from(&ministack.config()).force_path_style(true);
+        let s3 = aws_sdk_s3::Client::from_conf(config.build());
+        s3.create_bucket().bucket("ops").send().await.unwrap();
+        let letter = |number| parked(number, &format!("o-{number}"), &queues.arn, "LedgerClosed", "closed").into();
+        let (letters, sqs): (Vec<Outgoing>, _) = ((0..count).map(letter).collect(), Sqs::new(ministack.aws()));
+        assert!(
+            Bulk::new(&sqs, &queues.dlq_url, Duration::from_mins(2)).send(&letters).await.iter().all(Result::is_ok)
+        );
+        Self { ministack, queues, s3 }
+    }
+
+    /// Someone with a folder of their own.
+    fn member(&self) -> Shell {
+        Shell::new(self.ministack.endpoint())
+    }
+
+    async fn replayed(&self) -> u64 {
+        self.ministack.depth(&self.queues.url).await.unwrap()
+    }
+}
+
+/// A command that is killed if the test fails first.
+struct Running(Child);
+
+impl Running {
+    fn start(shell: &Shell, words: &str) -> Self {
+        Self(shell.command(words).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap())
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+    }
+
+    /// Its exit status and its standard error.
+    fn end(mut self) -> (Option<i32>, String) {
+        let error = std::io::read_to_string(self.0.stderr.take().unwrap()).unwrap();
+        (self.0.wait().unwrap().code(), error)
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}
+
+/// With `--keep` the dead letters stay, so nothing but the journals can prevent a second replay.
+#[tokio::test(flavor = "multi_thread")]
+async fn people_who_redrive_at_once_replay_each_message_once_and_read_one_trail() {
+    let team = Team::with_dead_letters(600).await;
+    let (first, second, third) = (team.member(), team.member(), team.member());
+    let redrive = format!("dlq redrive orders --keep --yes {JOURNALS}");
+
+    let slow = Running::start(&first, &format!("{redrive} --rate 1"));
+    eventually("the first has begun", async || team.replayed().await > 0).await;
+    for rival in [&redrive, &format!("dlq delete orders --until 0s --export gone.jsonl --yes {JOURNALS}")] {
+        let refusal = second.text(rival, 1);
+        assert!(refusal.contains("a redrive by") && refusal.contains("as arn:aws:"), "{refusal}");
+    }
+    slow.signal(Signal::SIGINT);
+    assert_eq!(slow.end().0, Some(130));
+
+    let racers = [(&first, "Ledger"), (&second, "Closed"), (&third, "closed")];
+    let racers =
+        racers.map(|(shell, text)| Running::start(shell, &format!("{redrive} --rate unlimited --error {text}")));
+    for (status, error) in racers.map(Running::end) {
+        assert!(status == Some(0) || error.contains("another process"), "{status:?}: {error}");
+    }
+    let resumed = second.json(&format!("{redrive} --rate unlimited"), 0);
+    assert_eq!((team.replayed().await, &resumed["resumed"]), (600, &json!(true)));
+
+    let runs = third.json(&format!("dlq audit {JOURNALS}/"), 0);
+    let runs = runs["runs"].as_array().unwrap();
+    assert_eq!(runs.iter().map(|run| run["replayed"].as_u64().unwrap()).sum::<u64>(), 600);
+    let largest = runs.iter().max_by_key(|run| run["replayed"].as_u64()).unwrap();
+    let by_url = third.json(&format!("dlq audit {} --messages", largest["journal"].as_str().unwrap()), 0);
+    assert_eq!(by_url["messages"].as_array().unwrap().len(), 600);
+    let objects = team.s3.list_objects_v2().bucket("ops").send().await.unwrap();
+    assert!(objects.contents().iter().any(|object| object.key().unwrap().ends_with(".jsonl.000002")));
+
+    let cleared = first.json(&format!("dlq clear orders {} --yes {JOURNALS}", largest["run"].as_str().unwrap()), 0);
+    assert_eq!(cleared["removed"], largest["replayed"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_run_that_falls_silent_is_resumed_from_another_machine_and_sends_no_more_if_it_wakes() {
+    let team = Team::with_dead_letters(200).await;
+    let (sleeper, colleague) = (team.member(), team.member());
+    let redrive = format!("dlq redrive orders --yes {JOURNALS}");
+    let stalled = Running::start(&sleeper, &format!("{redrive} --rate 1"));
+    eventually("some are replayed", async || team.replayed().await >= 3).await;
+    stalled.signal(Signal::SIGSTOP);
+
+    let report = colleague.json(&format!("{redrive} --rate unlimited"), 0);
+    assert_eq!((&report["resumed"], &report["replayed"]), (&json!(true), &json!(200)));
+    stalled.signal(Signal::SIGCONT);
+    let (status, error) = stalled.end();
+    assert!(status == Some(1) && error.contains("another process"), "{status:?}: {error}");
+
+    // The one that was being sent may go twice.
+    assert!((200..=201).contains(&team.replayed().await));
+    assert_eq!(team.ministack.depth(&team.queues.dlq_url).await.unwrap(), 0);
+    let audit = sleeper.json(&format!("dlq audit {} {JOURNALS}", report["run"].as_str().unwrap()), 0);
+    assert_eq!((&audit["ending"], audit["sittings"].as_array().unwrap().len()), (&json!("finished"), 2));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_journal_of_the_first_release_can_be_copied_in_and_a_wrong_place_changes_nothing() {
+    let (team, run) = (Team::with_dead_letters(3).await, "20270102-132007-698deb");
+    let file = repository().join(format!("tests/compat/fixtures/version-1/journals/{run}.jsonl"));
+    let copy = team.s3.put_object().bucket("ops").key(format!("journals/{run}.jsonl"));
+    copy.body(std::fs::read(&file).unwrap().into()).send().await.unwrap();
+    let shell = team.member();
+    let messages = |words: String| shell.json(&format!("dlq audit {words} --messages"), 0)["messages"].clone();
+    let copied = messages(format!("{run} {JOURNALS}"));
+    assert!(copied[0].is_object() && copied == messages(file.display().to_string()), "{copied}");
+
+    for (place, cause) in [("s3://absent/journals", "NoSuchBucket"), ("gs://ops/journals", "s3://BUCKET/PREFIX")] {
+        let error = shell.text(&format!("dlq redrive orders --yes --journals {place}"), 1);
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!(team.replayed().await, 0);
+}
