@@ -6,7 +6,7 @@ Parameters:
   CodeBucket:
     Type: String
     Default: ""
-    Description: The bucket that holds the two zips
+    Description: The bucket that holds the zips
   FunctionKey:
     Type: String
     Default: function.zip
@@ -97,6 +97,25 @@ Parameters:
     Type: String
     Default: ""
     Description: Pause the mapping once the breaker has been open this long, such as 10m, and schedule its resumption
+  AutoRedrive:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Replay the dead letters that the policy's redrive filter chooses, on a schedule
+  RedriveKey:
+    Type: String
+    Default: backstop-redrive-x86_64.zip
+    Description: The zip of the function that does so
+  RedriveRate:
+    Type: Number
+    Default: 100
+    MinValue: 1
+    MaxValue: 100000
+    Description: The most messages that it replays in a second
+  PolicyKeys:
+    Type: String
+    Default: ""
+    Description: Public keys, separated by commas, of which one must have signed the policy
   AlarmTopicArn:
     Type: String
     Default: ""
@@ -142,6 +161,11 @@ Rules:
     Assertions:
       - Assert: !Not [!Equals [!Ref CodeBucket, ""]]
         AssertDescription: Give CodeBucket, or ExistingFunctionName
+  TheRedriveNeedsCode:
+    RuleCondition: !Equals [!Ref AutoRedrive, "true"]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref CodeBucket, ""]]
+        AssertDescription: AutoRedrive needs CodeBucket, which holds its function's zip
   OnlyANewFunctionIsConfigured:
     RuleCondition: !Not [!Equals [!Ref ExistingFunctionName, ""]]
     Assertions:
@@ -182,6 +206,8 @@ Conditions:
     - !Equals [!Ref Order, park-key]
     - !Not [!Equals [!Ref Idempotency, ""]]
   Pauses: !Not [!Equals [!Ref PauseAfter, ""]]
+  Redrives: !Equals [!Ref AutoRedrive, "true"]
+  Signed: !Not [!Equals [!Ref PolicyKeys, ""]]
   Notifies: !Not [!Equals [!Ref AlarmTopicArn, ""]]
 
 Resources:
@@ -373,6 +399,7 @@ Resources:
           AWS_LAMBDA_EXEC_WRAPPER: !If [Wrapped, /opt/bin/backstop-wrap, !Ref AWS::NoValue]
           BACKSTOP_POLICY: !Sub "s3://${PolicyBucket}/policy.wasm"
           BACKSTOP_POLICY_OPTIONAL: "true"
+          BACKSTOP_POLICY_KEYS: !If [Signed, !Ref PolicyKeys, !Ref AWS::NoValue]
           BACKSTOP_MODE: !Ref Mode
           BACKSTOP_NEXT_WRAPPER: !If [HasNextWrapper, !Ref NextWrapper, !Ref AWS::NoValue]
           # The stack vouches only for a mapping of its own. An existing function may have others.
@@ -414,6 +441,152 @@ Resources:
       FunctionName: !If [NewFunction, !Ref Function, !Ref ExistingFunctionName]
       Principal: events.amazonaws.com
       SourceArn: !GetAtt ResumeSchedule.Arn
+
+  # Not the policy bucket, which keeps a version of every write.
+  JournalBucket:
+    Type: AWS::S3::Bucket
+    Condition: Redrives
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        BlockPublicAcls: true
+        BlockPublicPolicy: true
+        IgnorePublicAcls: true
+        RestrictPublicBuckets: true
+
+  RedriveLogs:
+    Type: AWS::Logs::LogGroup
+    Condition: Redrives
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      LogGroupName: !Sub "/aws/lambda/${AWS::StackName}-redrive"
+      RetentionInDays: 30
+
+  RedriveRole:
+    Type: AWS::IAM::Role
+    Condition: Redrives
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: sts:AssumeRole}
+      Policies:
+        - PolicyName: redrive
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Sid: TakeDeadLetters
+                Effect: Allow
+                Action:
+                  - sqs:ReceiveMessage
+                  - sqs:ChangeMessageVisibility
+                  - sqs:DeleteMessage
+                  - sqs:GetQueueAttributes
+                  - sqs:GetQueueUrl
+                  - sqs:ListDeadLetterSourceQueues
+                Resource: !If [NewDeadLetterQueue, !GetAtt DeadLetterQueue.Arn, !Ref ExistingDeadLetterQueueArn]
+              - Sid: Replay
+                Effect: Allow
+                Action: [sqs:SendMessage, sqs:GetQueueAttributes, sqs:GetQueueUrl]
+                Resource: !If [NewQueue, !GetAtt Queue.Arn, !Ref ExistingQueueArn]
+              - Sid: LoadPolicy
+                Effect: Allow
+                Action: [s3:GetObject, s3:ListBucket]
+                Resource: [!GetAtt PolicyBucket.Arn, !Sub "${PolicyBucket.Arn}/policy.wasm*"]
+              - Sid: Journal
+                Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:ListBucket]
+                Resource: [!GetAtt JournalBucket.Arn, !Sub "${JournalBucket.Arn}/journals/*"]
+              - Sid: Log
+                Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt RedriveLogs.Arn
+              - !If
+                - HasTable
+                - {Sid: SeeOutages, Effect: Allow, Action: dynamodb:GetItem, Resource: !GetAtt Table.Arn}
+                - !Ref AWS::NoValue
+              - !If
+                - HasKey
+                - {Sid: Encrypt, Effect: Allow, Action: [kms:Decrypt, kms:GenerateDataKey], Resource: !Ref KmsKeyArn}
+                - !Ref AWS::NoValue
+
+  RedriveFunction:
+    Type: AWS::Serverless::Function
+    Condition: Redrives
+    Properties:
+      FunctionName: !Sub "${AWS::StackName}-redrive"
+      CodeUri: {Bucket: !Ref CodeBucket, Key: !Ref RedriveKey}
+      Runtime: provided.al2023
+      Handler: bootstrap
+      Architectures: [!Ref Architecture]
+      MemorySize: 512
+      Timeout: 900
+      Role: !GetAtt RedriveRole.Arn
+      Environment:
+        Variables:
+          BACKSTOP_REDRIVE_QUEUE: !If [NewQueue, !GetAtt Queue.Arn, !Ref ExistingQueueArn]
+          BACKSTOP_REDRIVE_RATE: !Sub "${RedriveRate}"
+          BACKSTOP_JOURNALS: !Sub "s3://${JournalBucket}/journals"
+          BACKSTOP_POLICY: !Sub "s3://${PolicyBucket}/policy.wasm"
+          BACKSTOP_POLICY_OPTIONAL: "true"
+          BACKSTOP_POLICY_KEYS: !If [Signed, !Ref PolicyKeys, !Ref AWS::NoValue]
+          BACKSTOP_STATE_TABLE: !If [HasTable, !Ref Table, !Ref AWS::NoValue]
+
+  RedriveSchedule:
+    Type: AWS::Events::Rule
+    Condition: Redrives
+    Properties:
+      Description: Replays the dead letters that the policy's redrive filter chooses
+      ScheduleExpression: rate(1 minute)
+      Targets: [{Id: redrive, Arn: !GetAtt RedriveFunction.Arn}]
+
+  RedrivePermission:
+    Type: AWS::Lambda::Permission
+    Condition: Redrives
+    Properties:
+      Action: lambda:InvokeFunction
+      FunctionName: !Ref RedriveFunction
+      Principal: events.amazonaws.com
+      SourceArn: !GetAtt RedriveSchedule.Arn
+
+  RedriveStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Redrives
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-redrive-stopped"
+      AlarmDescription: What the automatic redrive replayed came back, so it has stopped. Run backstop dlq audit
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: Backstop
+      MetricName: RedriveStopped
+      Dimensions:
+        - Name: Queue
+          Value: !If [NewQueue, !GetAtt Queue.QueueName, !Select [5, !Split [":", !Ref ExistingQueueArn]]]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+
+  # After a failure it waits up to an hour.
+  RedriveFailureAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: Redrives
+    Properties:
+      AlarmName: !Sub "${AWS::StackName}-redrive-failures"
+      AlarmDescription: The automatic redrive is failing. Its log's redrive_failed line says why
+      AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], !Ref AWS::NoValue]
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref RedriveFunction}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
 
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -638,6 +811,10 @@ Outputs:
   PolicyUrl:
     Description: Where to publish the policy
     Value: !Sub "s3://${PolicyBucket}/policy.wasm"
+  JournalsUrl:
+    Condition: Redrives
+    Description: What everyone's BACKSTOP_JOURNALS should be
+    Value: !Sub "s3://${JournalBucket}/journals"
   RoleName:
     Description: Add your handler's own permissions to this role
     Value: !If [NewFunction, !Ref Role, !Ref ExistingRoleName]

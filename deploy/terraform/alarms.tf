@@ -64,6 +64,19 @@ locals {
       metric      = "StalledGroups"
       period      = 3600
     })
+    redrive-stopped = merge(local.on_a_count, {
+      wanted      = var.redrive_zip != null
+      description = "What the automatic redrive replayed came back, so it has stopped. Run backstop dlq audit"
+      metric      = "RedriveStopped"
+    })
+    redrive-failures = merge(local.on_a_count, {
+      wanted      = var.redrive_zip != null
+      description = "The automatic redrive is failing. Its log's redrive_failed line says why"
+      namespace   = "AWS/Lambda"
+      metric      = "Errors"
+      dimensions  = tomap({ FunctionName = local.redrive_name })
+      period      = 3600
+    })
     paused-too-long = merge(local.on_a_count, {
       wanted      = local.pauses
       description = "Messages behind the paused mapping have used half of their retention"

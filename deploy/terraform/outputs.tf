@@ -18,6 +18,11 @@ output "policy_url" {
   value       = local.policy_url
 }
 
+output "journals_url" {
+  description = "With automatic redrive, what everyone's BACKSTOP_JOURNALS should be."
+  value       = local.journals_url
+}
+
 output "role_name" {
   description = "Add your handler's own permissions to this role."
   value       = local.role_name

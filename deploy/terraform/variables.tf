@@ -136,6 +136,18 @@ variable "pause_after" {
   default     = null
 }
 
+variable "redrive_zip" {
+  description = "The redrive function's zip. With it, a schedule replays the dead letters that the policy's redrive filter chooses."
+  type        = string
+  default     = null
+}
+
+variable "redrive_enabled" {
+  description = "Set it to false to stop that schedule, and keep the journals."
+  type        = bool
+  default     = true
+}
+
 variable "alarm_actions" {
   description = "The SNS topics that alarms notify."
   type        = list(string)

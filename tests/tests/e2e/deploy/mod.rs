@@ -5,6 +5,7 @@ mod installation;
 mod metrics;
 mod pause_tags;
 mod permissions;
+mod redrive;
 mod settings;
 mod stack;
 

@@ -25,11 +25,15 @@ fn the_templates_and_the_docs_name_exactly_the_calls_in_the_code() {
     let mut needed = actions(&code, &COMMAND_ONLY);
     needed.extend(INDIRECT.map(Into::into));
 
-    assert_eq!(actions(&read("deploy/template.yaml"), &NOT_GRANTS), needed);
+    assert_eq!(actions(read("deploy/template.yaml").split_once("  RedriveRole:").unwrap().0, &NOT_GRANTS), needed);
     assert_eq!(actions(&read("deploy/terraform/permissions.tf"), &NOT_GRANTS), needed);
     let page = read("docs/deploy/permissions.md");
     let (function, command) = page.split_once("## The command").unwrap();
+    let (function, redrive) = function.split_once("## The redrive function").unwrap();
     assert_eq!(actions(function, &NOT_GRANTS), needed);
+    let redrive = actions(redrive, &[]);
+    assert_eq!(actions(read("deploy/template.yaml").split_once("  RedriveRole:").unwrap().1, &NOT_GRANTS), redrive);
+    assert_eq!(actions(&read("deploy/terraform/redrive.tf"), &NOT_GRANTS), redrive);
     let unlisted =
         &actions(&["cli/src", "dlq/src", "queue/src"].map(read).concat(), &["s3:TestEvent"]) - &actions(command, &[]);
     assert!(unlisted.is_subset(&needed), "{unlisted:?}");

@@ -19,13 +19,13 @@ error-type = "LedgerClosed"
 class = "permanent"
 "#;
 
-fn succeed(command: &mut Command) -> String {
+pub(super) fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn deploy(ministack: &Ministack, name: &str, parameters: &[&str]) -> Value {
+pub(super) fn deploy(ministack: &Ministack, name: &str, parameters: &[&str]) -> Value {
     let mut python = command(peers().join("venv/bin/python"), ministack.endpoint());
     python.current_dir(repository()).args(["tests/fixtures/deploy_stack.py", "deploy/template.yaml", name]);
     serde_json::from_str(&succeed(python.args(parameters))).unwrap()
