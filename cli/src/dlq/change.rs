@@ -55,7 +55,7 @@ impl ChangeArgs {
 /// A plan, and what it is for.
 pub(super) struct Change<'a> {
     target: &'a Queue,
-    queue: DeadLetters,
+    pub(super) queue: DeadLetters,
     plan: Plan,
     stop: CancellationToken,
 }

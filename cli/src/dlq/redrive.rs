@@ -12,6 +12,7 @@ use backstop_queue::Opener;
 
 use super::change::{Change, ChangeArgs};
 use super::filter::FilterArgs;
+use super::outage;
 use super::queue::{QueueArgs, service};
 use crate::Globals;
 use crate::output::Status;
@@ -91,11 +92,12 @@ fn rate(text: &str) -> Result<f64, &'static str> {
 
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let target = args.queue.target(args.change.purpose(), globals).await?;
-    let to = match &args.to {
-        Some(name) => {
-            let to = Opener::new(target.aws(), args.change.purpose()).open(name).await?;
-            Some(Destination::open(service(&to), &to.info.id).await?)
-        }
+    let elsewhere = match &args.to {
+        Some(name) => Some(Opener::new(target.aws(), args.change.purpose()).open(name).await?),
+        None => None,
+    };
+    let to = match &elsewhere {
+        Some(to) => Some(Destination::open(service(to), &to.info.id).await?),
         None => None,
     };
     let policy = match &args.policy {
@@ -117,5 +119,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     };
     let (task, filter) = (redrive.into(), args.filter.into());
     let plan = Plan { task, filter, policy, limit: args.limit, export: args.export, ..Plan::default() };
-    Change::open(&args.queue, &target, plan).await?.make(&args.change, globals).await
+    let change = Change::open(&args.queue, &target, plan).await?;
+    outage::warn(elsewhere.as_ref().unwrap_or(&target), &change.queue).await;
+    change.make(&args.change, globals).await
 }
