@@ -39,6 +39,9 @@ impl Program {
         self.admit_error_hook(vars)?;
         self.admit_next_wrapper(vars)?;
         self.admit_pausing(vars)?;
+        if vars.switch("BACKSTOP_AUTO_REDRIVE")? == Some(true) && !matches!(self, Self::Worker | Self::LocalFunction) {
+            refuse(vars, "BACKSTOP_AUTO_REDRIVE", "only a worker redrives; on Lambda, deploy the redrive function")?;
+        }
         Ok(self.admit_metrics(vars)?)
     }
 

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use backstop_aws::{Aws, DynamoStore};
-use backstop_dlq::{AutomaticRedrive, AutomaticSettings, CancellationToken, Journals, Progress};
+use backstop_dlq::{AutomaticRedrive, AutomaticSettings, CancellationToken, Journals, Progress, queue_name};
 use backstop_driver::{Clock, vars_from_env};
 use backstop_engine::{Timestamp, Vars};
 use backstop_host::LivePolicy;
+use backstop_lambda::adapter::{Metric, Metrics};
 use lambda_runtime::{Diagnostic, LambdaEvent, service_fn};
 use serde::de::IgnoredAny;
 use tracing::level_filters::LevelFilter;
@@ -19,6 +20,8 @@ const WIND_DOWN: Duration = Duration::from_mins(1);
 struct Function {
     redrive: AutomaticRedrive,
     policy: LivePolicy,
+    queue: String,
+    metrics: Metrics,
 }
 
 impl Function {
@@ -37,7 +40,8 @@ impl Function {
         if let Some(table) = vars.text(DynamoStore::TABLE_VARIABLE) {
             redrive.state_table = Some(Arc::new(DynamoStore::new(aws.clone(), table)));
         }
-        Ok(Self { redrive, policy: LivePolicy::from_vars(vars, aws)? })
+        let (policy, metrics) = (LivePolicy::from_vars(vars, aws)?, Metrics::from_vars(vars, false)?);
+        Ok(Self { redrive, policy, queue: queue_name(queue).into(), metrics })
     }
 
     async fn invoke(&self, deadline: Timestamp) -> Result<Progress, Diagnostic> {
@@ -51,10 +55,18 @@ impl Function {
             progress = self.redrive.follow(&self.policy, &stop) => progress,
             never = wind_down => never,
         };
-        progress.map_err(|error| {
+        progress.inspect(|progress| self.count(progress)).map_err(|error| {
             tracing::error!(event = "redrive_failed", %error, "the automatic redrive failed");
             Diagnostic { error_type: "RedriveFailed".into(), error_message: error.to_string() }
         })
+    }
+
+    fn count(&self, progress: &Progress) {
+        if progress.replayed_now() > 0 || progress.has_stopped() {
+            let counts =
+                [(Metric::Redriven, progress.replayed_now()), (Metric::RedriveStopped, progress.has_stopped().into())];
+            self.metrics.emit(&self.queue, counts, Clock::default().now());
+        }
     }
 }
 

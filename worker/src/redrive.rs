@@ -12,6 +12,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 
 use crate::Error;
+use crate::monitor::Counters;
 
 const SWITCH: &str = "BACKSTOP_AUTO_REDRIVE";
 
@@ -63,19 +64,20 @@ impl RedriveLoop {
         Ok(Some(Self { redrive: redrive.into(), policy: policy.clone() }))
     }
 
-    pub(crate) fn start(self) -> Redriving {
+    pub(crate) fn start(self, counters: Option<Counters>) -> Redriving {
         let (redrive, stop, runtime) = (self.redrive.clone(), CancellationToken::new(), Handle::current());
         let guard = stop.clone().drop_guard();
         // On a thread of its own, because the policy's calls and a local journal's writes block.
-        let ended = tokio::task::spawn_blocking(move || runtime.block_on(self.run(&stop)));
+        let ended = tokio::task::spawn_blocking(move || runtime.block_on(self.run(counters, &stop)));
         Redriving { redrive, stop: guard, ended }
     }
 
     /// Nothing that goes wrong here stops the worker.
-    async fn run(self, stop: &CancellationToken) {
+    async fn run(self, counters: Option<Counters>, stop: &CancellationToken) {
         while !stop.is_cancelled() {
-            if let Err(error) = self.redrive.follow(&self.policy, stop).await {
-                tracing::error!(event = "redrive_failed", %error, "the automatic redrive failed");
+            match self.redrive.follow(&self.policy, stop).await {
+                Ok(progress) => counters.iter().for_each(|counters| counters.add_redrive(&progress)),
+                Err(error) => tracing::error!(event = "redrive_failed", %error, "the automatic redrive failed"),
             }
             stop.run_until_cancelled(tokio::time::sleep(self.redrive.settings.interval)).await;
         }

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
 use crate::Error;
-use crate::monitor::Monitor;
+use crate::monitor::{Monitor, Serving};
 use crate::redrive::{RedriveLoop, Redriving};
 
 const HANDLER_TIMEOUT: Duration = Duration::from_mins(15);
@@ -143,7 +143,7 @@ impl Ready {
     ) -> Result<Stop, Error> {
         let serving = self.monitor.map(|monitor| monitor.serve(&self.driver, &self.queue.info, handler.clone()));
         let worker = Worker { driver: self.driver, queue: self.queue.info, handler, until: self.until };
-        let redriving = self.redrive.map(RedriveLoop::start);
+        let redriving = self.redrive.map(|redrive| redrive.start(serving.as_ref().map(Serving::counters)));
         // Nothing more is replayed while the handlers end.
         let stop = async {
             stop.await;

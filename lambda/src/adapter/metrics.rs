@@ -37,6 +37,8 @@ pub enum Metric {
     PolicyFaults,
     PolicyLoadFailures,
     PolicySwaps,
+    RedriveStopped,
+    Redriven,
     Resumed,
     Retried,
     ShadowDisagreements,
@@ -47,8 +49,9 @@ pub enum Metric {
     UnknownFailures,
 }
 
+/// Writes a function's metrics.
 #[derive(Default)]
-pub(super) struct Metrics {
+pub struct Metrics {
     /// None turns them off.
     namespace: Option<String>,
     unsent: Mutex<HashMap<Arc<str>, Unsent>>,
@@ -61,7 +64,8 @@ struct Unsent {
 }
 
 impl Metrics {
-    pub(super) fn from_vars(vars: &Vars, observing: bool) -> Result<Self, SettingError> {
+    /// Follows `BACKSTOP_METRICS` and its namespace.
+    pub fn from_vars(vars: &Vars, observing: bool) -> Result<Self, SettingError> {
         let namespace = vars.parse("BACKSTOP_METRICS_NAMESPACE", namespace)?.unwrap_or_else(|| "Backstop".into());
         // What would have happened must set off no alarm.
         let namespace = if observing { format!("{namespace}/Observed") } else { namespace };
@@ -86,7 +90,7 @@ impl Metrics {
     }
 
     /// The one dimension is the queue's name, so a function's metrics are bounded.
-    pub(super) fn emit(&self, queue: &str, counts: impl IntoIterator<Item = (Metric, u64)>, now: Timestamp) {
+    pub fn emit(&self, queue: &str, counts: impl IntoIterator<Item = (Metric, u64)>, now: Timestamp) {
         let Some(namespace) = &self.namespace else { return };
         let name = queue.rsplit(':').next().filter(|name| !name.is_empty()).unwrap_or("unknown");
         let mut line = json!({ "Queue": name });

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
+use backstop_dlq::Progress;
 use backstop_driver::Report;
-use backstop_lambda::adapter::{Count, counts};
+use backstop_lambda::adapter::{Count, Metric, counts};
 use heck::ToSnakeCase;
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
@@ -18,7 +19,7 @@ const MOST_RULES: usize = 200;
 const OTHER_RULES: &str = "other";
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Counters(Arc<Mutex<Totals>>);
+pub(crate) struct Counters(Arc<Mutex<Totals>>);
 
 #[derive(Debug, Default)]
 struct Totals {
@@ -31,6 +32,14 @@ impl Counters {
     pub(super) fn add(&self, report: &Report) {
         let mut totals = self.0.lock();
         counts(report).for_each(|count| totals.add(count));
+    }
+
+    pub(crate) fn add_redrive(&self, progress: &Progress) {
+        let counts =
+            [(Metric::Redriven, progress.replayed_now()), (Metric::RedriveStopped, progress.has_stopped().into())];
+        for (metric, amount) in counts.into_iter().filter(|(_, amount)| *amount > 0) {
+            self.0.lock().add(Count { metric, rule: None, amount });
+        }
     }
 }
 
@@ -67,8 +76,6 @@ impl Collector for Counters {
 
 #[cfg(test)]
 mod tests {
-    use backstop_lambda::adapter::Metric;
-
     use super::*;
 
     #[test]

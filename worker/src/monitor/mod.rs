@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-use self::counters::Counters;
+pub(crate) use self::counters::Counters;
 use self::health::Health;
 use crate::Error;
 
@@ -54,6 +54,10 @@ impl Monitor {
 }
 
 impl Serving {
+    pub(crate) fn counters(&self) -> Counters {
+        self.counters.clone()
+    }
+
     pub(crate) fn count(&self, report: &Report) {
         self.counters.add(report);
     }

@@ -56,10 +56,22 @@ pub enum Progress {
         replayed: u64,
         /// How many of them were seen again.
         came_back: u64,
+        /// How many this very step replayed, if it stopped in the middle of a wave.
+        count: u64,
     },
 }
 
 impl Progress {
+    /// How many dead letters the step replayed.
+    pub fn replayed_now(&self) -> u64 {
+        if let Self::Replayed { count, .. } | Self::Stopped { count, .. } = self { *count } else { 0 }
+    }
+
+    /// Whether the step stopped a run, because its replays came back.
+    pub fn has_stopped(&self) -> bool {
+        matches!(self, Self::Stopped { .. })
+    }
+
     /// A step that did not look writes no line, since there is one every minute.
     pub(super) fn log(&self, queue: &str, policy: &str) {
         let in_words = |stayed: &[Stayed]| {
@@ -80,7 +92,7 @@ impl Progress {
                 let held_back = in_words(held_back);
                 tracing::info!(event = "redrive_finished", queue, policy, run, replayed, held_back, "nothing is left");
             }
-            Self::Stopped { run, replayed, came_back } => tracing::warn!(
+            Self::Stopped { run, replayed, came_back, .. } => tracing::warn!(
                 event = "redrive_stopped",
                 queue,
                 policy,

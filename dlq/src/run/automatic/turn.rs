@@ -14,7 +14,7 @@ use crate::journal::names::new_run_id;
 use crate::run::footing::{Footing, REST};
 use crate::run::past::Past;
 use crate::run::session::Session;
-use crate::{Coverage, DeadLetters, Ending, Fate, Gap, Plan, Result, SessionStart, Terms, Why};
+use crate::{Coverage, DeadLetters, Ending, Fate, Gap, Plan, Result, SessionStart, Terms};
 
 pub(super) struct Turn<'a> {
     pub(super) redrive: &'a AutomaticRedrive,
@@ -95,7 +95,8 @@ impl<'a> Turn<'a> {
             }
             Next::Stop => {
                 self.close(&run, Ending::ComingBack, look.held_back, look.coverage).await?;
-                Ok(self.rest(run, look.tally.replayed, look.tally.stayed_for(Why::CameBack)))
+                self.rest();
+                Ok(Progress::Stopped { run, replayed: look.tally.replayed, came_back: score.came_back, count: 0 })
             }
         }
     }
@@ -120,16 +121,17 @@ impl<'a> Turn<'a> {
             trial.wave.sent_at = self.queue.now();
         }
         let report = report?;
-        Ok(match report.ending {
-            Ending::ComingBack => self.rest(run, report.tally.replayed, report.came_back),
-            _ => Progress::Replayed { run, count: report.tally.replayed - look.tally.replayed },
-        })
+        let count = report.tally.replayed - look.tally.replayed;
+        if report.ending != Ending::ComingBack {
+            return Ok(Progress::Replayed { run, count });
+        }
+        self.rest();
+        Ok(Progress::Stopped { run, replayed: report.tally.replayed, came_back: report.came_back, count })
     }
 
-    fn rest(&mut self, run: String, replayed: u64, came_back: u64) -> Progress {
+    fn rest(&mut self) {
         (self.memo.trial, self.memo.last_look) = (None, None);
         self.memo.stopped_until = Some(self.queue.now() + REST);
-        Progress::Stopped { run, replayed, came_back }
     }
 
     /// Ends a run's journal with what its last look found.

@@ -75,6 +75,7 @@ fn a_setting_that_cannot_be_honoured_is_refused() {
         (rust_function(&front), "BACKSTOP_MODE", "batch"),
         (rust_function(&front), "BACKSTOP_NEXT_WRAPPER", "/opt/other"),
         (rust_function(&front), "BACKSTOP_ERROR_HOOK", "on"),
+        (wrapped_function(&front), "BACKSTOP_AUTO_REDRIVE", "true"),
         (wrapped_function(&front), "BACKSTOP_CONCURRENCY", "8"),
     ] {
         let why = refusal(function.env(name, value));
