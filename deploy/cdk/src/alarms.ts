@@ -3,6 +3,7 @@
 import { Duration } from 'aws-cdk-lib';
 import * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
 import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
+import type * as lambda from 'aws-cdk-lib/aws-lambda';
 import type * as sqs from 'aws-cdk-lib/aws-sqs';
 import type { Construct } from 'constructs';
 
@@ -12,7 +13,12 @@ const EACH_MINUTE = { statistic: 'Maximum', period: Duration.minutes(1) };
 /** For a state that is reported only now and then, so that silence is no recovery. */
 const KEEPS_ITS_STATE = { treatMissingData: cloudwatch.TreatMissingData.IGNORE };
 
-export function addAlarms(scope: Construct, props: BackstopProps, deadLetters: sqs.IQueue): Record<string, cloudwatch.Alarm> {
+export function addAlarms(
+  scope: Construct,
+  props: BackstopProps,
+  deadLetters: sqs.IQueue,
+  redrive: lambda.Function | undefined,
+): Record<string, cloudwatch.Alarm> {
   const alarms: Record<string, cloudwatch.Alarm> = {};
   const add = (name: string, metric: cloudwatch.Metric, alarmDescription: string, more?: Partial<cloudwatch.AlarmProps>): void => {
     alarms[name] = new cloudwatch.Alarm(scope, name, {
@@ -49,6 +55,12 @@ export function addAlarms(scope: Construct, props: BackstopProps, deadLetters: s
   }
   if (props.pauseAfter) {
     add('paused-too-long', ours('PauseNearRetention'), 'Messages behind the paused mapping have used half of their retention');
+  }
+  if (redrive) {
+    add('redrive-stopped', ours('RedriveStopped'),
+      'What the automatic redrive replayed came back, so it has stopped. Run backstop dlq audit');
+    add('redrive-failures', redrive.metricErrors({ period: Duration.hours(1) }),
+      "The automatic redrive is failing. Its log's redrive_failed line says why");
   }
   return alarms;
 }

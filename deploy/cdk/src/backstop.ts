@@ -1,4 +1,4 @@
-import { Duration, RemovalPolicy, Stack } from 'aws-cdk-lib';
+import { Duration, Stack } from 'aws-cdk-lib';
 import type * as cloudwatch from 'aws-cdk-lib/aws-cloudwatch';
 import * as dynamodb from 'aws-cdk-lib/aws-dynamodb';
 import * as events from 'aws-cdk-lib/aws-events';
@@ -12,13 +12,12 @@ import { Construct } from 'constructs';
 import { addAlarms } from './alarms';
 import { addSettings, addWrapper, resourceOf } from './function';
 import { addMappingIfMissing } from './mapping';
+import { KEPT, type Parts } from './parts';
 import { consumerStatements, pauseStatements } from './permissions';
-import type { BackstopProps } from './props';
+import type { AutoRedriveProps, BackstopProps } from './props';
+import { AutoRedrive } from './redrive';
 
-export type { BackstopProps };
-
-/** Whatever holds policies or state outlives the stack. */
-const KEPT = RemovalPolicy.RETAIN_ON_UPDATE_OR_DELETE;
+export type { AutoRedrive, AutoRedriveProps, BackstopProps };
 
 /**
  * Attaches Backstop to a function and the queue that it consumes. The handler and the queues do not change.
@@ -37,6 +36,8 @@ export class Backstop extends Construct {
   readonly policyUrl: string;
   /** The state table. */
   readonly table?: dynamodb.Table;
+  /** The automatic redrive, if it is on. */
+  readonly autoRedrive?: AutoRedrive;
   /** The alarms, by name, such as `breaker-open`. */
   readonly alarms: Record<string, cloudwatch.Alarm>;
 
@@ -62,26 +63,34 @@ export class Backstop extends Construct {
       });
     }
 
-    addSettings(props.function, {
+    const settings = {
       BACKSTOP_POLICY: this.policyUrl,
       BACKSTOP_POLICY_OPTIONAL: 'true',
+      BACKSTOP_POLICY_KEYS: props.policyKeys?.join(','),
+      BACKSTOP_STATE_TABLE: this.table?.tableName,
+    };
+    const parts: Parts = { queue: props.queue, deadLetterQueue, policyBucket: this.policyBucket, table: this.table, settings };
+
+    addSettings(props.function, {
+      ...settings,
       BACKSTOP_MODE: props.mode ?? 'auto',
       BACKSTOP_IDEMPOTENCY: props.idempotency,
       BACKSTOP_ORDER: props.order,
       BACKSTOP_PAUSE_AFTER: props.pauseAfter && `${props.pauseAfter.toSeconds()}s`,
-      BACKSTOP_STATE_TABLE: this.table?.tableName,
     });
     addWrapper(this, props.function, props.layer);
 
-    const statements = consumerStatements(props.queue, deadLetterQueue, this.policyBucket, this.table);
-    const permissions = this.grant('Permissions', props.function, statements);
+    const permissions = this.grant('Permissions', props.function, consumerStatements(parts));
     // A function that is already consuming must not run Backstop before it may.
     resourceOf(props.function).node.addDependency(permissions);
     addMappingIfMissing(this, props);
     if (props.pauseAfter) {
       this.allowPausing(props);
     }
-    this.alarms = addAlarms(this, props, deadLetterQueue);
+    if (props.autoRedrive) {
+      this.autoRedrive = new AutoRedrive(this, 'AutoRedrive', props.autoRedrive, parts, props.function.architecture);
+    }
+    this.alarms = addAlarms(this, props, deadLetterQueue, this.autoRedrive?.function);
   }
 
   private grant(id: string, fn: lambda.Function, statements: iam.PolicyStatement[]): iam.Policy {

@@ -1,35 +1,42 @@
-// Exactly the calls that the function makes. CDK's own grants allow more.
+// Exactly the calls that the functions make. CDK's own grants allow more.
 
 import { ArnFormat, type Stack } from 'aws-cdk-lib';
-import type * as dynamodb from 'aws-cdk-lib/aws-dynamodb';
 import * as iam from 'aws-cdk-lib/aws-iam';
 import type * as lambda from 'aws-cdk-lib/aws-lambda';
+import type * as logs from 'aws-cdk-lib/aws-logs';
 import type * as s3 from 'aws-cdk-lib/aws-s3';
 import type * as sqs from 'aws-cdk-lib/aws-sqs';
 
-const SEND = ['sqs:SendMessage', 'sqs:GetQueueAttributes', 'sqs:GetQueueUrl'];
+import type { Parts } from './parts';
 
-export function consumerStatements(
-  queue: sqs.IQueue,
-  deadLetterQueue: sqs.IQueue,
-  policyBucket: s3.IBucket,
-  table: dynamodb.ITable | undefined,
-): iam.PolicyStatement[] {
-  const statements = [
-    allow('Consume', ['sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:ChangeMessageVisibility', ...SEND], [queue.queueArn]),
-    allow('Park', SEND, [deadLetterQueue.queueArn]),
+const TAKE = ['sqs:ReceiveMessage', 'sqs:DeleteMessage', 'sqs:ChangeMessageVisibility'];
+const DESCRIBE = ['sqs:GetQueueAttributes', 'sqs:GetQueueUrl'];
+const READ = ['s3:GetObject', 's3:ListBucket'];
+
+export function consumerStatements(parts: Parts): iam.PolicyStatement[] {
+  const { queue, deadLetterQueue, policyBucket, table } = parts;
+  return [
+    allow('Consume', [...TAKE, 'sqs:SendMessage', ...DESCRIBE], [queue.queueArn]),
+    allow('Park', ['sqs:SendMessage', ...DESCRIBE], [deadLetterQueue.queueArn]),
     // This action cannot be limited to a resource.
     allow('CheckMapping', ['lambda:ListEventSourceMappings'], ['*']),
-    allow('LoadPolicy', ['s3:GetObject', 's3:ListBucket'], [policyBucket.bucketArn, policyBucket.arnForObjects('*')]),
+    allow('LoadPolicy', READ, [policyBucket.bucketArn, policyBucket.arnForObjects('*')]),
+    ...table ? [allow('State', ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem'], [table.tableArn])] : [],
+    ...encryption(parts),
   ];
-  if (table) {
-    statements.push(allow('State', ['dynamodb:GetItem', 'dynamodb:PutItem', 'dynamodb:DeleteItem'], [table.tableArn]));
-  }
-  const keys = [queue, deadLetterQueue].flatMap((encrypted) => encrypted.encryptionMasterKey?.keyArn ?? []);
-  if (keys.length > 0) {
-    statements.push(allow('Encrypt', ['kms:Decrypt', 'kms:GenerateDataKey'], keys));
-  }
-  return statements;
+}
+
+export function redriveStatements(parts: Parts, journals: s3.IBucket, log: logs.ILogGroup): iam.PolicyStatement[] {
+  const { queue, deadLetterQueue, policyBucket, table } = parts;
+  return [
+    allow('TakeDeadLetters', [...TAKE, ...DESCRIBE, 'sqs:ListDeadLetterSourceQueues'], [deadLetterQueue.queueArn]),
+    allow('Replay', ['sqs:SendMessage', ...DESCRIBE], [queue.queueArn]),
+    allow('LoadPolicy', READ, [policyBucket.bucketArn, policyBucket.arnForObjects('policy.wasm*')]),
+    allow('Journal', [...READ, 's3:PutObject'], [journals.bucketArn, journals.arnForObjects('journals/*')]),
+    allow('Log', ['logs:CreateLogStream', 'logs:PutLogEvents'], [log.logGroupArn]),
+    ...table ? [allow('SeeOutages', ['dynamodb:GetItem'], [table.tableArn])] : [],
+    ...encryption(parts),
+  ];
 }
 
 export function pauseStatements(stack: Stack, queue: sqs.IQueue, consumer: lambda.IFunction): iam.PolicyStatement[] {
@@ -48,6 +55,11 @@ export function pauseStatements(stack: Stack, queue: sqs.IQueue, consumer: lambd
       ArnEquals: { 'lambda:FunctionArn': consumer.functionArn },
     }),
   ];
+}
+
+function encryption({ queue, deadLetterQueue }: Parts): iam.PolicyStatement[] {
+  const keys = [queue, deadLetterQueue].flatMap((encrypted) => encrypted.encryptionMasterKey?.keyArn ?? []);
+  return keys.length > 0 ? [allow('Encrypt', ['kms:Decrypt', 'kms:GenerateDataKey'], keys)] : [];
 }
 
 function allow(sid: string, actions: string[], resources: string[], conditions?: iam.Conditions): iam.PolicyStatement {

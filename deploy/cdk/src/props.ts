@@ -26,6 +26,10 @@ export interface BackstopProps {
   readonly pauseAfter?: Duration;
   /** False leaves out the table through which instances share one guard, unless idempotency or `park-key` needs it. */
   readonly stateTable?: boolean;
+  /** Public keys, of which one must have signed the policy. */
+  readonly policyKeys?: string[];
+  /** Replay the dead letters that the policy's redrive filter chooses, on a schedule. */
+  readonly autoRedrive?: AutoRedriveProps;
 
   /** Whether a mapping outside this stack joins the two already. One in this stack is found. */
   readonly existingMapping?: boolean;
@@ -38,4 +42,12 @@ export interface BackstopProps {
   readonly oldestAgeAlarm?: Duration;
   /** How many dead letters may arrive in five minutes before an alarm: ten by default. */
   readonly arrivalRateAlarm?: number;
+}
+
+/** The function that replays dead letters by itself. */
+export interface AutoRedriveProps {
+  /** Its zip, for the architecture of the function that Backstop is attached to. */
+  readonly code: lambda.Code;
+  /** The most messages that it replays in a second: 100 by default. */
+  readonly rate?: number;
 }

@@ -70,6 +70,8 @@ function withEverything(): Shop {
     idempotency: 'body.order.id',
     order: 'park-key',
     pauseAfter: Duration.minutes(10),
+    policyKeys: ['one', 'two'],
+    autoRedrive: { code: shop.zip, rate: 20 },
     maximumConcurrency: 5,
     alarmTopic: new sns.Topic(shop, 'OnCall'),
   });
@@ -81,6 +83,10 @@ function samBlock(start: string): string {
   const block = SAM.match(new RegExp(`^( *)${start}\\n(?:\\1 .*\\n)+`, 'm'));
   assert.ok(block, `the template has no ${start}`);
   return block[0];
+}
+
+function actionsIn(statement: string): string[] | undefined {
+  return statement.split('Resource:')[0].match(/\b[a-z0-9]+:[A-Z]\w+/g)?.sort();
 }
 
 test('by default it adds the layer, the settings, the table and a mapping, and leaves the queues alone', () => {
@@ -129,8 +135,7 @@ test('each statement allows the actions that the SAM template does, on no more',
   for (const sid of Object.keys(statements)) {
     const statement = statements[sid];
     const block = samBlock(`- Sid: ${sid}`);
-    const actions = block.split('Resource:')[0].match(/\b[a-z0-9]+:[A-Z]\w+/g);
-    assert.deepEqual([statement.Action].flat().sort(), actions?.sort(), sid);
+    assert.deepEqual([statement.Action].flat().sort(), actionsIn(block), sid);
     assert.equal(statement.Resource === '*', block.includes('Resource: "*"'), sid);
     assert.equal('Condition' in statement, block.includes('Condition:'), sid);
   }
@@ -155,9 +160,27 @@ test('the options become settings, and pausing probes the alias that is mapped',
   assert.match(shop.statements().Pause.Condition.ArnEquals['lambda:FunctionArn'].Ref, /HandlerAliaslive/);
 });
 
+test('the automatic redrive has the role and the variables that the SAM template gives it', () => {
+  const shop = withEverything();
+  const [role] = shop.propertiesOf('AWS::IAM::Role').filter((each) => each.Policies);
+  assert.equal(role.ManagedPolicyArns, undefined);
+  const granted = role.Policies[0].PolicyDocument.Statement.map((statement: { Sid: string; Action: string | string[] }) =>
+    [statement.Sid, [statement.Action].flat().sort()]);
+  const blocks = samBlock('RedriveRole:').split('Sid: ').slice(1);
+  assert.deepEqual(granted, blocks.map((block) => [block.match(/\w+/)?.[0], actionsIn(block)]));
+
+  const [{ Environment: { Variables: variables } }] = shop.propertiesOf('AWS::Lambda::Function').filter((each) => each.Handler === 'bootstrap');
+  assert.deepEqual(Object.keys(variables).sort(), samBlock('RedriveFunction:').match(/BACKSTOP_\w+/g)?.sort());
+  assert.deepEqual([variables.BACKSTOP_REDRIVE_RATE, variables.BACKSTOP_POLICY_KEYS], ['20', 'one,two']);
+  assert.deepEqual(variables.BACKSTOP_POLICY, shop.variables().BACKSTOP_POLICY);
+  shop.template().hasResourceProperties('AWS::Events::Rule', {
+    Targets: [{ Arn: { 'Fn::GetAtt': [Match.stringLikeRegexp('AutoRedriveFunction'), 'Arn'] } }],
+  });
+});
+
 test('each alarm watches its metric as the SAM template does', () => {
   const alarms = withEverything().propertiesOf('AWS::CloudWatch::Alarm');
-  assert.ok(alarms.length >= 9);
+  assert.ok(alarms.length >= 11);
   for (const alarm of alarms) {
     const block = SAM.split('\n\n').find((resource) => resource.includes(`MetricName: ${alarm.MetricName}\n`));
     for (const name of ['Namespace', 'Statistic', 'Period', 'ComparisonOperator', 'TreatMissingData']) {
