@@ -20,8 +20,8 @@ use crate::target::QUEUE_HELP;
 /// It receives no message and changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 3 if a mapping is paused, a breaker is open or there is an incident, and with 1 if a queue could not be
-read. The others are still shown.
+Exits with 3 if a mapping is paused, a breaker is open or there is an incident.
+Exits with 1 if a queue could not be read. The others are still shown.
 
 Examples:
   backstop status orders

@@ -9,7 +9,7 @@ use backstop_driver::{Driver, Handler, LaneThreads, Report, Stop, Until, Worker,
 use backstop_embedded::QueueOptions;
 use backstop_engine::{SettingError, Settings, Vars};
 use backstop_host::{LivePolicy, LoadError};
-use backstop_queue::{Opener, Purpose, Queue};
+use backstop_queue::{Notice, Opener, Purpose, Queue};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 
@@ -142,6 +142,7 @@ impl Ready {
         mut on_report: impl FnMut(&Report),
     ) -> Result<Stop, Error> {
         let serving = self.monitor.map(|monitor| monitor.serve(&self.driver, &self.queue.info, handler.clone()));
+        let notice = Notice::new(&self.queue);
         let worker = Worker { driver: self.driver, queue: self.queue.info, handler, until: self.until };
         let redriving = self.redrive.map(|redrive| redrive.start(serving.as_ref().map(Serving::counters)));
         // Nothing more is replayed while the handlers end.
@@ -154,9 +155,11 @@ impl Ready {
             if let Some(serving) = &serving {
                 serving.count(report);
             }
+            notice.update(report);
             on_report(report);
         });
         let stopped = running.await;
+        notice.withdraw().await;
         if let Some(redriving) = redriving {
             redriving.finish().await;
         }

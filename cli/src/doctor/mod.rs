@@ -30,8 +30,8 @@ use crate::target::QUEUE_HELP;
 /// It reads the queue, its dead-letter queue, its mappings, their functions and the alarms, and changes nothing.
 #[derive(clap::Args)]
 #[command(after_help = "\
-Exits with 3 if it finds a problem or a warning, or could not read something, and with 1 if a queue could not be
-checked at all. The others are still checked.
+Exits with 3 if it finds a problem or a warning, or could not read something.
+Exits with 1 if a queue could not be checked at all. The others are still checked.
 
 Examples:
   backstop doctor orders

@@ -14,5 +14,6 @@ mod parking;
 mod replaying;
 mod running;
 mod security;
+mod status;
 mod storm;
 mod workers;
