@@ -198,6 +198,8 @@ pub enum Why {
     Refused,
     /// Only a repaired body was replayed, and there is no export to save this one in.
     OnlyOriginal,
+    /// An AWS service gave up on it, and no queue is known to be the right place for it.
+    NoWayBack,
     /// The preview that was confirmed did not show this change.
     NotPreviewed,
     /// Consumers that did not fail would get it too.

@@ -252,8 +252,8 @@ impl<'a> Judge<'a> {
         if self.came_back(letter) {
             return Ok(stay(Why::CameBack));
         }
-        if !follower && !plan.filter.matches(letter, self.first_began) {
-            return Ok(stay(Why::NotChosen));
+        if !follower && let answer @ (Ok(false) | Err(_)) = plan.filter.examine(letter, self.first_began) {
+            return Ok((Choice::Stay(Why::NotChosen), answer.err().map(|why| why.to_string()).unwrap_or_default()));
         }
         let sent_at = letter.delivery.sent_at;
         if !follower && self.began < sent_at && sent_at <= self.queue.now() + CLOCK_SLACK {
@@ -354,6 +354,7 @@ impl<'a> Judge<'a> {
         }
         let to = match to {
             Some(Ok(to)) => to,
+            _ if let Some(report) = letter.undelivered() => return held(Why::NoWayBack, report.way_back()),
             Some(Err(doubt)) => return held(Why::UnprovenSource, doubt),
             None => return Ok(stay(Why::UnknownOrigin)),
         };

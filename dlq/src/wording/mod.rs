@@ -86,6 +86,7 @@ pub fn why(why: Why, detail: &str) -> String {
         Why::PastWindow => ("older than the idempotency window", "--past-window accepts the risk of a duplicate"),
         Why::UnknownOrigin => ("its origin is unknown", "name a queue with --to"),
         Why::UnprovenSource => ("its source is not believed", "name a queue with --to"),
+        Why::NoWayBack => ("it did not come from a queue", ""),
         Why::CameBack => ("replayed by this run, and failed again", ""),
         Why::KeyParked => ("its group waits for a message that was not found", "see `backstop release`"),
         Why::DiscardRefused => ("the policy would discard it", "--export FILE allows that"),

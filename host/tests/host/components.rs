@@ -57,6 +57,16 @@ pub(crate) fn repairing_with(escaped: &str, bytes: usize) -> Vec<u8> {
     component(WIT, "redrive-policy", &filter)
 }
 
+/// Repairs a dead letter with the value of its first extra, and gives the body that it saw as the reason.
+pub(crate) fn echoing_extra_and_body() -> Vec<u8> {
+    let filter = r#"(func (export "backstop:policy/redriver@1.0.0#redrive-filter") (param $letter i32) (result i32)
+          (i32.store8 (i32.const 640) (i32.const 1))
+          (i64.store (i32.const 644) (i64.load offset=8 (i32.load offset=204 (local.get $letter))))
+          (i64.store (i32.const 652) (i64.load offset=16 (local.get $letter)))
+          (i32.const 640))"#;
+    component(WIT, "redrive-policy", filter)
+}
+
 pub(crate) fn for_contract(version: &str) -> Vec<u8> {
     let versioned = |text: &str| text.replace("@1.0.0", &format!("@{version}"));
     encode(&versioned(WIT), "classify-policy", &versioned(&module(&classify(""))))

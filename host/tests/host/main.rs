@@ -2,6 +2,7 @@
 
 mod cases;
 mod components;
+mod decoding;
 mod diff;
 mod driver;
 mod leaks;

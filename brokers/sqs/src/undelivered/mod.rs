@@ -134,6 +134,6 @@ impl<'a> Envelope<'a> {
 /// `text`, if it can be an ARN. Cures quote these, and journals keep them.
 fn arn(text: &str) -> Option<String> {
     const LONGEST_ARN: usize = 512;
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || ":/_-.$*".contains(c));
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || ":/_-.$".contains(c));
     (text.starts_with("arn:") && text.len() <= LONGEST_ARN && is_plain).then(|| text.to_owned())
 }

@@ -9,12 +9,13 @@ impl Undelivered {
     /// How to get it handled, as a clause. It quotes nothing of the letter but an ARN.
     pub fn way_back(&self) -> String {
         let target = self.target.as_deref().unwrap_or("its target");
+        let rule = self.source.rsplit('/').next().unwrap_or_default();
         let is_for_queue = target.split(':').nth(2) == Some("sqs");
         let by_hand = |step: &str| format!("`backstop dlq export` it, and {step}");
         match self.maker {
             Maker::EventBridgeRule if is_for_queue => {
                 format!(
-                    "EventBridge could not deliver it; if the rule does not transform its input, give --to {target}"
+                    "EventBridge could not deliver it; if the rule does not transform its input, give --source {rule} --to {target}"
                 )
             }
             Maker::EventBridgeRule => {

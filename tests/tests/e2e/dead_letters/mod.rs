@@ -2,9 +2,12 @@
 
 mod commands;
 mod doctor;
+mod encoded;
 mod runbook;
+mod status;
 mod team;
 mod unattended;
+mod undelivered;
 
 use std::process::Command;
 
