@@ -7,7 +7,7 @@ use backstop_dlq::{Audit, AutomaticRedrive, CancellationToken, Ending, Error, Pr
 use backstop_driver::Store;
 use backstop_embedded::Embedded;
 use backstop_engine::{Content, Context, Order, Reason, Timestamp};
-use backstop_host::Policy;
+use backstop_host::{LivePolicy, Policy, STOCK_WASM, Settings, with_settings};
 use backstop_sim::{Fault, Op};
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
@@ -323,4 +323,41 @@ async fn taking_the_filter_away_ends_the_run() {
     assert_eq!(minutes(&rig, &Policy::stock().unwrap(), 5).await, [0; 0]);
     assert_eq!(audits(&rig).await[0].ending, Some(Ending::Interrupted));
     assert_eq!(minutes(&rig, &fixed(1), 2).await, [1, 4]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_version_whose_trial_failed_stays_stopped_when_it_is_published_again() {
+    let (rig, first, second) = (Rig::new("orders"), fixed(1), fixed(2));
+    rig.park_many("p", 50, "Poison");
+    rig.consumer.fail(Some("p"));
+    for (policy, waves) in [(&first, 3), (&second, 3), (&first, 0), (&second, 0)] {
+        assert_eq!(minutes(&rig, policy, 10).await.len(), waves);
+    }
+}
+
+#[tokio::test]
+async fn publishing_another_policy_cuts_a_wave_short() {
+    let (rig, stop) = (Rig::new("orders"), CancellationToken::new());
+    rig.park_many("p", 200, "Poison");
+    let (file, rules) =
+        (rig.folder.path().join("policy.wasm"), "[[redrive]]\nname = 'all'\nredrives = '< 1'\naction = 'redrive'");
+    std::fs::write(&file, with_settings(STOCK_WASM, &backstop_rules::compile(rules).unwrap()).unwrap()).unwrap();
+    let settings = Settings { policy: file.to_str().unwrap().parse().unwrap(), ..Settings::default() };
+    let (live, mut redrive) = (LivePolicy::new(settings, Default::default()), redriver(&rig));
+    for _ in 0..3 {
+        rig.sqs.skip(MINUTE);
+        redrive.follow(&live, &stop).await.unwrap();
+        rig.consumer.drain().await;
+    }
+
+    rig.sqs.skip(MINUTE);
+    redrive.settings.rate = 0.5;
+    // A server would spawn it, so it has to be `Send`.
+    let wave = tokio::spawn(async move { redrive.follow(&live, &stop).await });
+    while rig.replayed().is_empty() && !wave.is_finished() {
+        sleep(Duration::from_millis(20)).await;
+    }
+    std::fs::write(&file, STOCK_WASM).unwrap();
+    let progress = wave.await.unwrap();
+    assert!(matches!(progress, Ok(Progress::Replayed { count: 1..64, .. })), "{progress:?}");
 }

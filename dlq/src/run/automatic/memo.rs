@@ -1,5 +1,6 @@
 //! What the automatic redrive remembers between steps, and when that calls for a look. This is a stored format.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use backstop_engine::Timestamp;
@@ -21,11 +22,13 @@ pub(super) struct Memo {
     v: u32,
     /// The SHA-256 of the policy that the rest is about.
     pub(super) policy_hash: String,
+    /// When a step first went by that policy.
+    pub(super) policy_since: Timestamp,
     pub(super) last_look: Option<LastLook>,
     /// The run that is under way.
     pub(super) trial: Option<Trial>,
-    /// Set when replays came back.
-    pub(super) stopped_until: Option<Timestamp>,
+    /// The policies whose replays came back, by their hashes. Workers may differ in their policies during a deploy.
+    pub(super) stopped_until: BTreeMap<String, Timestamp>,
     /// Set when a step failed.
     pub(super) retry_at: Option<Timestamp>,
     /// Looks in a row that led to no replay.
@@ -46,8 +49,12 @@ fn name(source: &str) -> String {
 }
 
 impl Memo {
-    pub(super) fn new(policy_hash: &str) -> Self {
-        Self { v: VERSION, policy_hash: policy_hash.into(), ..Self::default() }
+    /// Forgets all that was about the policy so far, and gives back its run.
+    pub(super) fn change_policy(&mut self, policy_hash: &str, now: Timestamp) -> Option<Trial> {
+        let stopped_until = std::mem::take(&mut self.stopped_until);
+        let fresh =
+            Self { v: VERSION, policy_hash: policy_hash.into(), policy_since: now, stopped_until, ..Self::default() };
+        std::mem::replace(self, fresh).trial
     }
 
     pub(super) async fn read(journals: &Journals, source: &str) -> Result<Self> {

@@ -26,7 +26,7 @@ pub use self::progress::Progress;
 pub use self::settings::AutomaticSettings;
 use self::trouble::Trouble;
 use self::turn::Turn;
-use crate::{DeadLetters, Error, Journals, OpenOptions, Plan, Redrive, Result, Service};
+use crate::{DeadLetters, Error, Journals, OpenOptions, Plan, Redrive, Result, Service, Terms};
 
 /// How often a step that is under way checks for an outage, and for another policy.
 const WATCH_EVERY: Duration = Duration::from_secs(2);
@@ -81,10 +81,11 @@ impl AutomaticRedrive {
     /// Takes a [step](Self::step) with the policy that is published now, and logs it. Publishing another, or
     /// rolling back, cuts the step short.
     pub async fn follow(&self, live: &LivePolicy, stop: &CancellationToken) -> Result<Progress> {
+        let read_at = self.service.clock.now();
         let policy = live.latest().await.map_err(|error| Error::Refused(format!("cannot use the policy: {error}")))?;
         let stop = stop.child_token();
         let is_replaced = async || live.latest().await.is_ok_and(|latest| latest.hash() != policy.hash());
-        let progress = watching(self.step(&policy, &stop), is_replaced, &stop).await?;
+        let progress = watching(self.step_as_of(read_at, &policy, &stop), is_replaced, &stop).await?;
         progress.log(&self.queue, &policy.version());
         Ok(progress)
     }
@@ -92,6 +93,11 @@ impl AutomaticRedrive {
     /// Does whatever is due, which is one look and one wave at most. Call it about once in each
     /// [interval](AutomaticSettings::interval). When nothing is due, it receives nothing and writes nothing.
     pub async fn step(&self, policy: &Policy, stop: &CancellationToken) -> Result<Progress> {
+        self.step_as_of(self.service.clock.now(), policy, stop).await
+    }
+
+    /// `read_at` is when `policy` was known to be the published one.
+    async fn step_as_of(&self, read_at: Timestamp, policy: &Policy, stop: &CancellationToken) -> Result<Progress> {
         let source = self.service.broker.describe(&self.queue).await?;
         let (address, stop) = (self.service.address(&source), stop.child_token());
         let queue = self.dead_letters_of(&source).await?.cancelled_by(&stop);
@@ -101,14 +107,17 @@ impl AutomaticRedrive {
         }
 
         let plan = self.plan(policy);
-        let terms = crate::Terms { automatic: Some(address.clone()), ..plan.terms(&queue) };
+        let terms = Terms { automatic: Some(address.clone()), ..plan.terms(&queue) };
         let lock = match self.journals.lock(&queue, &terms, &self.who).await {
             Err(Error::Busy(_)) => return Ok(Progress::Busy),
             lock => lock?,
         };
         let locked = async {
-            // Another process may have taken this very step meanwhile.
+            // Another process may have taken this very step meanwhile, or one with a newer policy.
             let memo = Memo::read(&self.journals, &address).await?;
+            if memo.policy_hash != policy.hash() && memo.policy_since > read_at {
+                return Ok(Progress::Interrupted);
+            }
             if let Some(progress) = self.reason_to_wait(&memo, policy, &source, &queue).await? {
                 return Ok(progress);
             }
@@ -143,13 +152,13 @@ impl AutomaticRedrive {
         if !has_filter(policy) {
             return Ok(Some(Progress::NoFilter));
         }
-        if !is_new_policy {
-            if let Some(until) = memo.stopped_until.max(memo.retry_at).filter(|until| now < *until) {
-                return Ok(Some(Progress::Resting { until }));
-            }
-            if memo.trial.is_none() && !memo.calls_for_a_look(queue.depth(), now, interval) {
-                return Ok(Some(Progress::Idle));
-            }
+        let (stopped_until, retry_at) =
+            (memo.stopped_until.get(policy.hash()), memo.retry_at.filter(|_| !is_new_policy));
+        if let Some(until) = stopped_until.copied().max(retry_at).filter(|until| now < *until) {
+            return Ok(Some(Progress::Resting { until }));
+        }
+        if !is_new_policy && memo.trial.is_none() && !memo.calls_for_a_look(queue.depth(), now, interval) {
+            return Ok(Some(Progress::Idle));
         }
         let trial = memo.trial.as_ref();
         if self.is_in_outage(source, trial.map(|trial| trial.began)).await? {

@@ -30,15 +30,15 @@ pub(super) struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     pub(super) async fn take(mut self) -> Result<Progress> {
-        if self.memo.policy_hash != self.policy.hash() {
-            let earlier = std::mem::replace(&mut self.memo, Memo::new(self.policy.hash()));
-            if let Some(trial) = earlier.trial {
-                self.close(&trial.run, Ending::Interrupted, Vec::new(), Coverage::default()).await?;
-                // The next step starts afresh, with every check.
-                return self.remember().await.map(|()| Progress::Interrupted);
-            }
+        if self.memo.policy_hash != self.policy.hash()
+            && let Some(earlier) = self.memo.change_policy(self.policy.hash(), self.queue.now())
+        {
+            self.close(&earlier.run, Ending::Interrupted, Vec::new(), Coverage::default()).await?;
+            // The next step starts afresh, with every check.
+            return self.remember().await.map(|()| Progress::Interrupted);
         }
-        (self.memo.stopped_until, self.memo.retry_at) = (None, None);
+        self.memo.retry_at = None;
+        self.memo.stopped_until.retain(|_, until| *until > self.queue.now());
         let progress = self.look_and_act().await;
         if progress.is_err() {
             self.memo.fruitless += 1;
@@ -131,7 +131,7 @@ impl<'a> Turn<'a> {
 
     fn rest(&mut self) {
         (self.memo.trial, self.memo.last_look) = (None, None);
-        self.memo.stopped_until = Some(self.queue.now() + REST);
+        self.memo.stopped_until.insert(self.policy.hash().into(), self.queue.now() + REST);
     }
 
     /// Ends a run's journal with what its last look found.

@@ -1,6 +1,8 @@
 //! People on different machines, with journals in ministack's S3.
 
 use std::process::{Child, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::Duration;
 
 use backstop_driver::Bulk;
@@ -10,6 +12,8 @@ use backstop_tests::{Ministack, Queues, eventually, repository};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 use super::{Shell, parked};
 
@@ -124,8 +128,8 @@ async fn a_run_that_falls_silent_is_resumed_from_another_machine_and_sends_no_mo
     let (status, error) = stalled.end();
     assert!(status == Some(1) && error.contains("another process"), "{status:?}: {error}");
 
-    // The one that was being sent may go twice.
-    assert!((200..=201).contains(&team.replayed().await));
+    // The one that was being sent may go again, and once more if that call timed out during the sleep.
+    assert!((200..=202).contains(&team.replayed().await));
     assert_eq!(team.ministack.depth(&team.queues.dlq_url).await.unwrap(), 0);
     let audit = sleeper.json(&format!("dlq audit {} {JOURNALS}", report["run"].as_str().unwrap()), 0);
     assert_eq!((&audit["ending"], audit["sittings"].as_array().unwrap().len()), (&json!("finished"), 2));
@@ -147,4 +151,52 @@ async fn a_journal_of_the_first_release_can_be_copied_in_and_a_wrong_place_chang
         assert!(error.contains(cause), "{error}");
     }
     assert_eq!(team.replayed().await, 0);
+}
+
+/// Passes a connection on to `behind`, and cuts it before the answer to every other PUT.
+async fn lose_answers(mut client: TcpStream, behind: String, puts: Arc<AtomicU32>) -> std::io::Result<()> {
+    let mut server = TcpStream::connect(behind).await?;
+    let ((mut requests, mut to_client), (mut answers, mut to_server)) = (client.split(), server.split());
+    let is_doomed = AtomicBool::new(false);
+    let up = async {
+        let mut bytes = vec![0; 1 << 16];
+        while let length @ 1.. = requests.read(&mut bytes).await? {
+            if bytes[..length].starts_with(b"PUT ") && puts.fetch_add(1, Ordering::SeqCst).is_multiple_of(2) {
+                is_doomed.store(true, Ordering::SeqCst);
+            }
+            to_server.write_all(&bytes[..length]).await?;
+        }
+        Ok(())
+    };
+    let down = async {
+        let mut bytes = vec![0; 1 << 16];
+        while let length @ 1.. = answers.read(&mut bytes).await?
+            && !is_doomed.load(Ordering::SeqCst)
+        {
+            to_client.write_all(&bytes[..length]).await?;
+        }
+        Ok(())
+    };
+    tokio::select! { ended = up => ended, ended = down => ended }
+}
+
+/// The SDK repeats such a write, and S3 then refuses it because of the very write that it repeats.
+#[tokio::test(flavor = "multi_thread")]
+async fn writes_whose_answers_are_lost_are_not_taken_for_a_rivals() {
+    let (team, puts) = (Team::with_dead_letters(20).await, Arc::<AtomicU32>::default());
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let lossy = format!("http://{}", listener.local_addr().unwrap());
+    let (behind, counted) = (team.ministack.endpoint().replace("http://", ""), puts.clone());
+    tokio::spawn(async move {
+        while let Ok((client, _)) = listener.accept().await {
+            tokio::spawn(lose_answers(client, behind.clone(), counted.clone()));
+        }
+    });
+
+    let shell = team.member();
+    let mut redrive = shell.command(&format!("dlq redrive orders --yes --rate unlimited {JOURNALS}"));
+    let output = redrive.envs([("AWS_ENDPOINT_URL_S3", &*lossy), ("AWS_MAX_ATTEMPTS", "10")]).output().unwrap();
+    assert!(output.status.success() && puts.load(Ordering::SeqCst) >= 10, "{puts:?}: {output:?}");
+    let audit = &shell.json(&format!("dlq audit {JOURNALS}"), 0)["runs"][0];
+    assert_eq!(json!([audit["ending"], audit["replayed"], team.replayed().await]), json!(["finished", 20, 20]));
 }

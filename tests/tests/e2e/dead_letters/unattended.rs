@@ -2,12 +2,14 @@
 
 use std::process::{Child, Stdio};
 
-use backstop_tests::{no_aws, wait_until};
+use backstop_aws::DynamoStore;
+use backstop_driver::{Clock, Store};
+use backstop_tests::{Front, no_aws, wait_until};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use super::Shell;
+use super::{Shell, parked};
 
 const RULE: &str = "[[rule]]\nname = 'bug'\nbody-contains = 'order'\nclass = 'permanent'\n";
 const FILTER: &str = "[[redrive]]\nname = 'fixed'\nbody-contains = 'ledger'\naction = 'redrive'\n";
@@ -89,4 +91,28 @@ fn a_dry_run_lists_the_chosen_messages_first() {
     let preview = shell.json("dlq redrive q.db --policy filter.toml --dry-run --messages", 0);
     let fates: Vec<_> = preview["messages"].as_array().unwrap().iter().map(|message| &message["fate"]).collect();
     assert_eq!(fates, [["replayed"; 12].as_slice(), &["stayed"; 3]].concat());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_redrive_says_when_its_consumer_is_in_an_outage() {
+    let front = Front::default();
+    front.create_table();
+    let (queue, dlq) = front.sqs().create_with_dlq("orders", 5);
+    front.sqs().put(&dlq, parked(0, "order", &queue, "TimeoutError", "timed out")).unwrap();
+    let shell = Shell::new(front.endpoint());
+    let warnings = |words: &str| {
+        let output = shell.command(words).env("BACKSTOP_STATE_TABLE", "state").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    };
+    assert_eq!(warnings("dlq redrive orders --dry-run"), "");
+
+    let now = Clock::default().now();
+    let guard = json!({ "v": 1, "breaker": { "outage": { "since": now, "holds_fresh": true, "next_probe": now } } });
+    let (table, key) = (DynamoStore::new(front.aws(), "state"), format!("guard#{queue}"));
+    assert!(table.compare_and_swap(&key, None, Some(&guard.to_string()), None).await.unwrap());
+    for words in ["dlq redrive orders --dry-run", "dlq redrive orders-dlq --yes"] {
+        let said = warnings(words);
+        assert!(said.contains("consumer of orders is in an outage") && said.contains("open since"), "{said}");
+    }
 }

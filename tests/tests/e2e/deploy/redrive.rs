@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
 use backstop_driver::Bulk;
-use backstop_engine::{Content, Outgoing};
+use backstop_engine::{Content, Context, Failure, Outgoing};
 use backstop_sqs::Sqs;
 use backstop_tests::{Function, Ministack, backstop, eventually, no_aws};
 use serde_json::{Value, json};
@@ -109,4 +109,36 @@ fn neither_the_function_nor_a_worker_starts_without_journals_that_last() {
     let mut worker = backstop(front.endpoint());
     let output = worker.args(["run", "orders", "--", "cat"]).env("BACKSTOP_AUTO_REDRIVE", "true").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("set BACKSTOP_JOURNALS too"), "{output:?}");
+}
+
+/// ministack enforces no role, so this watches what the function asks of SQS and DynamoDB.
+#[tokio::test(flavor = "multi_thread")]
+async fn the_function_stays_within_its_role_and_counts_what_it_replays() -> Result<()> {
+    let ((front, queue), ministack, folder) = (account(), Ministack::start(), TempDir::new()?);
+    front.create_table();
+    let error = Some(Failure::new("ValidationError", "no"));
+    let context = Context { id: "m-1".into(), source: queue.clone(), error, ..Context::default() };
+    for body in [r#"{"kind":"stock"}"#, r#"{"kind":"ledger"}"#] {
+        front.sqs().put("orders-dlq", context.attach_to(&Content::new(body), &backstop_sqs::LIMITS).unwrap())?;
+    }
+    std::fs::write(folder.path().join("rules.toml"), FILTER)?;
+    ministack.upload_zip("ops", "empty.zip", &[]).await?;
+    let policy = "s3://ops/policy.wasm";
+    succeed(backstop(ministack.endpoint()).current_dir(&folder).args(["policy", "publish", "rules.toml", policy]));
+
+    let outcome = Function::start(command(binary("backstop-redrive"), front.endpoint()).envs([
+        ("AWS_ENDPOINT_URL_S3", ministack.endpoint()),
+        ("BACKSTOP_REDRIVE_QUEUE", &queue),
+        ("BACKSTOP_POLICY", policy),
+        ("BACKSTOP_JOURNALS", "s3://ops/journals"),
+        ("BACKSTOP_STATE_TABLE", "state"),
+    ]))
+    .invoke("{}", Duration::from_mins(15));
+    assert_eq!(front.sqs().bodies(&queue), [r#"{"kind":"ledger"}"#], "{outcome:?}");
+    assert!(outcome.json_logs().iter().any(|line| line["Redriven"] == 1 && line["Queue"] == "orders"), "{outcome:?}");
+    let granted =
+        find_all(r"((?:sqs|dynamodb):\w+)", read("deploy/template.yaml").split_once("  RedriveRole:").unwrap().1);
+    let made: BTreeSet<_> = front.actions().into_iter().collect();
+    assert!(made.len() >= 6 && made.is_subset(&granted), "{made:?}");
+    Ok(())
 }
