@@ -82,7 +82,8 @@ impl AutomaticRedrive {
     /// rolling back, cuts the step short.
     pub async fn follow(&self, live: &LivePolicy, stop: &CancellationToken) -> Result<Progress> {
         let read_at = self.service.clock.now();
-        let policy = live.latest().await.map_err(|error| Error::Refused(format!("cannot use the policy: {error}")))?;
+        let Some(policy) = stop.run_until_cancelled(live.latest()).await else { return Ok(Progress::Interrupted) };
+        let policy = policy.map_err(|error| Error::Refused(format!("cannot use the policy: {error}")))?;
         let stop = stop.child_token();
         let is_replaced = async || live.latest().await.is_ok_and(|latest| latest.hash() != policy.hash());
         let progress = watching(self.step_as_of(read_at, &policy, &stop), is_replaced, &stop).await?;
