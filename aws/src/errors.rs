@@ -3,7 +3,7 @@
 use aws_sdk_dynamodb::config::http::HttpResponse;
 use aws_sdk_dynamodb::error::{ProvideErrorMetadata, SdkError};
 
-use backstop_driver::Error;
+use backstop_driver::{Error, with_causes};
 
 /// How SQS, S3 and DynamoDB word a refusal that came from the key with which they encrypt.
 const KMS_PHRASES: [&str; 3] = ["perform: kms:", "KMS key", "AWSKMS"];
@@ -65,16 +65,9 @@ where
     let detail = match (error.code(), error.message()) {
         (Some(code), Some(message)) => format!("{code}: {message}"),
         (Some(code), None) => code.to_owned(),
-        _ => causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": "),
+        _ => with_causes(error),
     };
     Refusal { status, code: error.code().unwrap_or_default(), detail }.into_error(action, resource)
-}
-
-/// An error, and all that lie beneath it.
-pub(crate) fn causes<'a>(
-    error: &'a (dyn std::error::Error + 'static),
-) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
-    std::iter::successors(Some(error), |error| error.source())
 }
 
 #[cfg(test)]

@@ -11,8 +11,8 @@ use aws_smithy_runtime_api::client::http::{
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_runtime_api::client::result::ConnectorError;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
+use backstop_driver::causes;
 
-use crate::errors::causes;
 use crate::roots::trust_store;
 
 static TLS: LazyLock<TlsContext> = LazyLock::new(|| {

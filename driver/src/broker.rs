@@ -88,6 +88,9 @@ pub trait Source: Send + Sync {
     /// Deletes, acknowledges or commits past messages, by their receipts.
     async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries>;
 
+    /// Hears that the worker is leaving the queue's backlog alone, as in an outage, or has gone back to work.
+    fn set_resting(&self, _queue: &str, _is_resting: bool) {}
+
     /// Stores its progress and hands back what it holds, when a worker stops.
     async fn close(&self) -> Result<()> {
         Ok(())

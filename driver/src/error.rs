@@ -31,3 +31,15 @@ pub async fn within<T>(limit: std::time::Duration, what: &str, call: impl Future
     }
     tokio::time::timeout(limit, call).await.map_err(|_| late())?
 }
+
+/// An error, and all that lie beneath it.
+pub fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}
+
+/// The words of an error and of its [`causes`], with colons between them.
+pub fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    causes(error).map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}

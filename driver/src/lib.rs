@@ -25,7 +25,7 @@ pub use clock::Clock;
 pub use dead_letters::{Coverage, DeadLetterReader, Gap, ReadOptions};
 pub use driver::{Allowance, DECISION_TARGET, Driver, DriverBuilder, LaneThreads, Report, panic_failure, stored_guard};
 pub use environment::vars_from_env;
-pub use error::{Error, Result, within};
+pub use error::{Error, Result, causes, with_causes, within};
 pub use handler::Handler;
 pub use inspect::{Checkup, Figure, Finding, Level, Needs, Unread};
 pub use purpose::Purpose;

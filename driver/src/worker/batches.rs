@@ -72,6 +72,10 @@ impl Batches {
         self.lease
     }
 
+    pub(super) fn handler_is_away(&self) -> bool {
+        self.handler.is_away()
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.running.is_empty() && self.early_reports.is_empty()
     }

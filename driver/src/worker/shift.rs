@@ -23,6 +23,8 @@ const BUSY_LOOK: Duration = Duration::from_millis(100);
 const IDLE_LOOK: Duration = Duration::from_secs(1);
 /// Timers stand still while a machine sleeps, so the clock is read again at least this often.
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
+/// A handler that is away for less than this may only have dropped a connection.
+const BRIEF_ABSENCE: Duration = Duration::from_secs(2);
 /// With waits skipped, an outage cannot end by itself: give up after this many fruitless probes.
 const TRIAL_PROBES: u32 = 120;
 
@@ -39,6 +41,11 @@ pub(super) struct Shift<'a> {
     /// The furthest messages that a look-ahead has reached, which wait here to be the next probe.
     set_aside: Vec<Delivery>,
     fruitless_probes: u32,
+    /// What the broker was last told.
+    is_resting: bool,
+    /// Until then a handler counts as away only because it has not been looked for.
+    has_received: bool,
+    handler_missed_at: Option<Instant>,
 }
 
 /// What a shift does when it has no poll open.
@@ -69,6 +76,9 @@ impl<'a> Shift<'a> {
             no_poll_before: Instant::now(),
             set_aside: Vec::new(),
             fruitless_probes: 0,
+            is_resting: false,
+            has_received: false,
+            handler_missed_at: None,
         }
     }
 
@@ -79,6 +89,7 @@ impl<'a> Shift<'a> {
     ) -> Result<Stop> {
         let mut stop = pin!(stop);
         loop {
+            self.tell_of_rest();
             let mut pause = Either::Left(pending());
             if self.open_poll.is_terminated() {
                 match self.next_step()? {
@@ -120,6 +131,17 @@ impl<'a> Shift<'a> {
         }
         while let Some(finished) = self.batches.next_finished().await {
             on_report(&finished.report);
+        }
+    }
+
+    fn tell_of_rest(&mut self) {
+        let is_held = self.driver.outage(self.queue).is_some_and(|outage| outage.holds_fresh);
+        self.has_received |= !self.batches.is_empty();
+        let is_away = self.has_received && self.batches.handler_is_away();
+        self.handler_missed_at = is_away.then(|| self.handler_missed_at.unwrap_or_else(Instant::now));
+        let is_resting = is_held || self.handler_missed_at.is_some_and(|at| at.elapsed() > BRIEF_ABSENCE);
+        if is_resting != std::mem::replace(&mut self.is_resting, is_resting) {
+            self.driver.broker().set_resting(self.queue, is_resting);
         }
     }
 
