@@ -33,7 +33,8 @@ fn installed(tool: &str) -> PathBuf {
 /// A node on free loopback ports, with TLS.
 ///
 /// The users `app` and `shop` may do anything, and `reader` may only read. A policy gives queues named
-/// `policed-*` the dead-letter exchange `policed`, and another gives `strict-*` a delivery limit of 2.
+/// `policed-*` the dead-letter exchange `policed`, and another gives `short-WORD` a length of 50. Others give
+/// `strict-*`, `twice-*` and `once-*` delivery limits of 2, 1 and 0.
 pub struct RabbitNode {
     process: Mutex<Option<Child>>,
     version: &'static str,
@@ -181,6 +182,9 @@ fn definitions() -> serde_json::Value {
         "policies": [
             policy("policed", json!({"dead-letter-exchange": "policed"})),
             policy("strict", json!({"delivery-limit": 2})),
+            policy("twice", json!({"delivery-limit": 1})),
+            policy("once", json!({"delivery-limit": 0})),
+            json!({"vhost": "/", "name": "short", "pattern": r"^short-\w+$", "definition": {"max-length": 50}}),
         ],
     })
 }

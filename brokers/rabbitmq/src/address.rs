@@ -1,5 +1,6 @@
 //! The URL of a queue.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -68,13 +69,20 @@ impl FromStr for Address {
     fn from_str(text: &str) -> Result<Self> {
         // A parser's own complaint may quote part of a password.
         let malformed = || Error::Invalid(format!("the RabbitMQ URL is not valid: {FORM}"));
-        let url = Url::parse(text.trim()).map_err(|_| malformed())?;
-        let mut uri: AMQPUri = text.parse().map_err(|_| malformed())?;
+        let mut url = Url::parse(text.trim()).map_err(|_| malformed())?;
         // An unescaped slash in a password moves the rest of it into the path.
         if url.path().contains('@') || url.username().is_empty() && url.query().is_some_and(|query| query.contains('@'))
         {
             return Err(malformed());
         }
+        // The client reads its own options only in lower case.
+        let options: Vec<_> =
+            url.query_pairs().map(|(option, value)| (option.to_ascii_lowercase(), value.into_owned())).collect();
+        if options.iter().map(|(option, _)| option).collect::<HashSet<_>>().len() < options.len() {
+            return Err(invalid("gives an option twice; keep one"));
+        }
+        url.query_pairs_mut().clear().extend_pairs(&options);
+        let mut uri: AMQPUri = url.as_str().parse().map_err(|_| malformed())?;
         if uri.vhost.is_empty() {
             uri.vhost = "/".into();
         }
@@ -88,8 +96,8 @@ impl FromStr for Address {
         };
         address.management = address.usual_management();
         let (mut certificate, mut key) = (None, None);
-        for (option, value) in url.query_pairs() {
-            match &*option.to_ascii_lowercase() {
+        for (option, value) in options {
+            match &*option {
                 "queue" => address.queue = queue_name("queue", &value)?,
                 "dlq" => address.dead_letter_queue = Some(queue_name("dlq", &value)?),
                 "ordered" => address.ordered = Some(flag(&value)?),
@@ -159,4 +167,17 @@ fn management(value: &str) -> Result<Option<Url>> {
 fn read(option: &str, path: &str) -> Result<String> {
     std::fs::read_to_string(path)
         .map_err(|error| invalid(format!("has the {option} {path}, which cannot be read: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_option_is_passed_over() {
+        let address: Address = "amqp://mq/?Queue=a+b%2B&Heartbeat=7".parse().unwrap();
+        assert_eq!((address.queue(), address.uri.query.heartbeat), ("a b+", Some(7)));
+        let refusal = "amqp://mq/?queue=a&QUEUE=b".parse::<Address>().unwrap_err();
+        assert!(refusal.to_string().contains("twice"), "{refusal}");
+    }
 }

@@ -78,7 +78,10 @@ impl RabbitMq {
         let topology = &self.sender.topology;
         let awaited = u64::from(self.sender.awaits_return(queue));
         let delayed = if is_source { topology.count_delayed(queue).await?.max(awaited) } else { 0 };
-        let visible = topology.count(queue).await?.ready;
+        let mut visible = topology.count(queue).await?.ready;
+        if is_source {
+            visible += topology.count_sheltered(queue).await?;
+        }
         let in_hand = self.consumers.lock().get(queue).map_or(0, |consumer| consumer.in_hand());
         Ok(Depth { visible, hidden: delayed + in_hand + self.looked_at(queue).load(Ordering::Relaxed) })
     }
@@ -149,6 +152,10 @@ impl Source for RabbitMq {
         Ok(self.consumer(queue).delete(receipts))
     }
 
+    fn set_resting(&self, queue: &str, is_resting: bool) {
+        self.consumer(queue).set_resting(is_resting);
+    }
+
     async fn close(&self) -> Result<()> {
         let consumers: Vec<_> = self.consumers.lock().values().cloned().collect();
         for consumer in consumers {
@@ -214,6 +221,7 @@ impl Broker for RabbitMq {
             (topology.count(&queue.id).await?.consumers, topology.count_delayed(&queue.id).await?);
         Ok(vec![
             Figure { key: "retries_waiting", label: "Retries waiting", value: delayed },
+            Figure { key: "sheltered", label: "Sheltered", value: topology.count_sheltered(&queue.id).await? },
             Figure { key: "consumers", label: "Consumers", value: consumers.into() },
         ])
     }

@@ -5,7 +5,7 @@ use backstop_driver::{Checkup, Finding, Level, Result, Unread};
 use backstop_engine::QueueInfo;
 
 use crate::consume::check_consumable;
-use crate::topology::names::Rung;
+use crate::topology::names::{Rung, shelter_of};
 use crate::topology::{QueueSettings, Topology};
 
 pub(crate) async fn diagnose(topology: &Topology, queue: &QueueInfo) -> Checkup {
@@ -61,7 +61,7 @@ impl Doctor<'_> {
             self.find(Problem, "not-durable", found, "Declare it as durable.");
         }
         if let Some(millis) = settings.limit("message-ttl") {
-            let found = format!("Messages expire from {name} after {millis} ms, even while they wait out an outage.");
+            let found = format!("Messages expire from {name} after {millis} ms, unless a worker takes them first.");
             self.find(overflow, "message-ttl", found, "Remove its message-ttl, unless old messages are worthless.");
         }
         if let Some(millis) = settings.limit("expires") {
@@ -105,17 +105,19 @@ impl Doctor<'_> {
 
     /// A policy that matches a source's name often matches those of its delay queues too.
     async fn delay_queues(&mut self, source: &str) -> Result<()> {
-        for rung in Rung::all() {
-            let name = rung.queue(source);
+        for name in [shelter_of(source)].into_iter().chain(Rung::all().map(|rung| rung.queue(source))) {
             if self.topology.count_if_there(&name).await?.is_none() {
-                break;
+                continue;
             }
             let Some(policy) = self.topology.settings(&name).await?.policy.clone() else { break };
+            // What has no room in the shelter is left to its source's limits.
+            let lengths = ["max-length", "max-length-bytes"].into_iter().filter(|_| name == shelter_of(source));
             if let Some(key) = ["expires", "overflow"]
                 .into_iter()
+                .chain(lengths)
                 .find(|key| policy.get(*key).is_some_and(|value| value != "reject-publish"))
             {
-                let found = format!("A policy sets {key} on {name}, which can lose the retries that wait there.");
+                let found = format!("A policy sets {key} on {name}, which can lose the messages that wait there.");
                 self.find(
                     Problem,
                     "delay-policy",

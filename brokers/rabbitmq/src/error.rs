@@ -24,3 +24,8 @@ pub(crate) fn translate(error: lapin::Error) -> Error {
         _ => Error::Unavailable(text),
     }
 }
+
+/// Whatever closed a channel that was working, such as the consumer timeout, a new one may work.
+pub(crate) fn lost(error: lapin::Error) -> Error {
+    Error::Unavailable(translate(error).to_string())
+}

@@ -15,6 +15,8 @@ mod consume;
 mod doctor;
 mod error;
 mod foreign;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod limits;
 mod look;
 mod message;

@@ -69,14 +69,9 @@ impl Sender {
         if let Some(highest) = highest {
             self.topology.make_rungs(queue, highest).await?;
         }
-        let frame_bytes = self.publisher.frame_bytes().await?;
-        let prepared = messages.iter().map(|message| {
-            let routing_key = short(&rung_of(message).map_or_else(|| queue.to_owned(), |rung| rung.queue(queue)))?;
-            let stamp = Stamp { to: queue.into(), ..message.stamp.clone() };
-            let properties = properties_for_copy(message.content, &stamp, frame_bytes)?;
-            Ok(Publication { exchange: "".into(), routing_key, body: message.content.body.as_bytes(), properties })
-        });
-        let mut results = self.publisher.publish(prepared.collect()).await?;
+        let first_stop =
+            |message: &Stamped<'_>| rung_of(message).map_or_else(|| queue.into(), |rung| rung.queue(queue));
+        let mut results = self.publish_for(queue, messages, first_stop).await?;
 
         for (message, result) in messages.iter().zip(&mut results) {
             match (rung_of(message), &result) {
@@ -90,6 +85,23 @@ impl Sender {
             }
         }
         Ok(results)
+    }
+
+    /// Publishes messages that are meant for `queue`, each to the queue that `first_stop` names.
+    pub(crate) async fn publish_for(
+        &self,
+        queue: &str,
+        messages: &[&Stamped<'_>],
+        first_stop: impl Fn(&Stamped<'_>) -> String,
+    ) -> Result<Entries> {
+        let frame_bytes = self.publisher.frame_bytes().await?;
+        let prepared = messages.iter().map(|message| {
+            let routing_key = short(&first_stop(message))?;
+            let stamp = Stamp { to: queue.into(), ..message.stamp.clone() };
+            let properties = properties_for_copy(message.content, &stamp, frame_bytes)?;
+            Ok(Publication { exchange: "".into(), routing_key, body: message.content.body.as_bytes(), properties })
+        });
+        self.publisher.publish(prepared.collect()).await
     }
 
     /// Sends to the dead letters of `source`. Where no queue takes them, it makes one.

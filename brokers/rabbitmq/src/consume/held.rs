@@ -23,7 +23,7 @@ pub(super) struct Move {
 
 #[derive(Clone, Copy)]
 pub(super) enum Place {
-    /// The back of its queue, once it is due. `returns` is how often it has gone unacknowledged.
+    /// The back of its queue or its shelter, once it is due. `returns` is how often it has gone unacknowledged.
     Queue {
         due: Option<Timestamp>,
         returns: u32,
@@ -41,6 +41,8 @@ pub(super) struct Held {
     pub(super) acks: Acks,
     pub(super) window: Window,
     pub(super) moves: Vec<Move>,
+    /// The delivery tags of a message and of its spare.
+    pub(super) spare: Option<(u64, u64)>,
     /// How many receives are waiting for a message.
     pub(super) waiting: usize,
     /// Starts each receipt, so that those of another channel are refused.
@@ -56,6 +58,7 @@ impl Held {
             acks: Acks::default(),
             window: Window::new(),
             moves: Vec::new(),
+            spare: None,
             waiting: 0,
             prefix: format!("{:08x}/", fastrand::u32(..)),
             holds: HashMap::new(),
@@ -85,13 +88,21 @@ impl Held {
 
     pub(super) fn delete(&mut self, receipt: &str) -> Result<()> {
         let (_, tag) = self.backlog.remove(self.own(receipt)?)?;
-        self.acks.finish(tag);
+        self.finish(tag);
         self.window.finished();
         Ok(())
     }
 
-    /// The prefetch to change to, if any.
-    pub(super) fn next_window(&mut self, now: Timestamp) -> Option<usize> {
+    /// Has a message acknowledged, with its spare if it has one.
+    pub(super) fn finish(&mut self, tag: u64) {
+        if let Some((_, spare)) = self.spare.take_if(|(original, _)| *original == tag) {
+            self.acks.finish(spare);
+        }
+        self.acks.finish(tag);
+    }
+
+    /// The prefetch to have now.
+    pub(super) fn next_window(&mut self, now: Timestamp) -> usize {
         let is_dry = self.backlog.next_due().is_none_or(|due| due > now);
         self.window.next_size(self.acks.unfinished(), is_dry, self.waiting > 0)
     }

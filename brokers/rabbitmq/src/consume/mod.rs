@@ -5,9 +5,14 @@ mod chores;
 mod held;
 mod moves;
 mod session;
+mod shelter;
+mod spare;
+mod tap;
 mod window;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use backstop_driver::{Entries, Error, Hide, Receive, Result};
@@ -23,20 +28,27 @@ use crate::topology::QueueSettings;
 
 /// How long a worker hides a running message at a time.
 pub(crate) const LEASE: Duration = Duration::from_secs(30);
-/// How long messages may still arrive after consuming has stopped.
-const LAST_ARRIVALS: Duration = Duration::from_secs(1);
+/// How long a close waits for its consumers to be cancelled.
+const STOP_LIMIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Consumer {
     queue: String,
     sender: Arc<Sender>,
     session: Mutex<Option<Arc<Session>>>,
+    is_resting: Arc<AtomicBool>,
     /// The session's two tasks. It is locked while a session is opened or closed.
     tasks: tokio::sync::Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Consumer {
     pub(crate) fn new(queue: &str, sender: Arc<Sender>) -> Self {
-        Self { queue: queue.into(), sender, session: Mutex::default(), tasks: Default::default() }
+        Self {
+            queue: queue.into(),
+            sender,
+            session: Mutex::default(),
+            is_resting: Arc::default(),
+            tasks: Default::default(),
+        }
     }
 
     pub(crate) async fn receive(&self, how: Receive) -> Result<Vec<Delivery>> {
@@ -72,19 +84,25 @@ impl Consumer {
         results
     }
 
+    pub(crate) fn set_resting(&self, is_resting: bool) {
+        self.is_resting.store(is_resting, Relaxed);
+        self.live_session().iter().for_each(|session| session.chores.notify_one());
+    }
+
     /// How many messages it holds, which the broker does not count.
     pub(crate) fn in_hand(&self) -> u64 {
         self.live_session().map_or(0, |session| session.held.lock().acks.unfinished() as u64)
     }
 
-    /// Sends its last acknowledgements, and has RabbitMQ requeue the rest.
+    /// Sends its last acknowledgements, and has RabbitMQ requeue the rest. Where that may lose them, it copies them.
     pub(crate) async fn close(&self) {
         let mut tasks = self.tasks.lock().await;
         let Some(session) = self.session.lock().take() else { return };
-        if session.settings.may_drop_at_first_return() && !session.ordered {
-            session.held.lock().window.reset();
+        let may_drop = session.settings.may_drop_at_first_return() || session.settings.may_have_unseen_limit();
+        if session.is_live() && !session.ordered && (may_drop || session.shelter_in_use().is_some()) {
+            session.is_stopping.store(true, Relaxed);
             session.chores.notify_one();
-            tokio::time::sleep(LAST_ARRIVALS).await;
+            tokio::time::timeout(STOP_LIMIT, session.has_stopped.notified()).await.ok();
             session.held.lock().evict_all();
             moves::carry_out(&session).await;
         }
@@ -103,7 +121,7 @@ impl Consumer {
         if let Some(session) = self.live_session() {
             return Ok(session);
         }
-        let session = Arc::new(Session::open(self.sender.clone(), &self.queue).await?);
+        let session = Arc::new(Session::open(self.sender.clone(), &self.queue, self.is_resting.clone()).await?);
         if let Some(lost) = self.session.lock().replace(session.clone()) {
             lost.finish(closed());
             session.follow(&lost);

@@ -5,21 +5,22 @@ use std::time::Duration;
 
 use backstop_driver::{Entries, Result, within};
 use backstop_engine::{Content, Context, Message, Reason, Timestamp};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::held::{Move, Place};
 use super::session::Session;
 use crate::foreign::delivery_limit;
 use crate::limits::LIMITS;
 use crate::message::Stamp;
-use crate::sender::Stamped;
+use crate::sender::{SHORTEST_TRIP, Stamped};
 
 const TICK: Duration = Duration::from_secs(1);
-const SEND_LIMIT: Duration = Duration::from_secs(30);
+pub(super) const SEND_LIMIT: Duration = Duration::from_secs(30);
 /// How long a message that could not be copied waits in memory instead.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
 pub(super) async fn run(session: Arc<Session>) {
+    let mut next_review = Instant::now();
     while session.end.get().is_none() {
         {
             let (mut held, now) = (session.held.lock(), session.now());
@@ -28,6 +29,10 @@ pub(super) async fn run(session: Arc<Session>) {
                 held.evict(now);
             }
         }
+        if let Some(shelter) = session.shelter.as_ref().filter(|_| Instant::now() >= next_review) {
+            timeout(SEND_LIMIT, shelter.review(&session.sender.topology)).await.ok();
+            next_review = Instant::now() + TICK;
+        }
         carry_out(&session).await;
         timeout(TICK, session.moves.notified()).await.ok();
     }
@@ -35,11 +40,17 @@ pub(super) async fn run(session: Arc<Session>) {
 
 /// An original is acknowledged only once its copy is confirmed. Otherwise it waits here, to be given out.
 pub(super) async fn carry_out(session: &Session) {
-    let moves = std::mem::take(&mut session.held.lock().moves);
+    let _turn = session.moving.lock().await;
+    let (moves, shelter) = (std::mem::take(&mut session.held.lock().moves), session.shelter_in_use());
     let (parks, copies): (Vec<_>, Vec<_>) = moves.into_iter().partition(|one| matches!(one.to, Place::DeadLetters));
-    if !copies.is_empty() {
-        let results = within(SEND_LIMIT, &session.queue, copy(session, &copies)).await;
-        settle(session, copies, results);
+    let soon = session.now() + SHORTEST_TRIP;
+    let (delayed, due): (Vec<_>, Vec<_>) =
+        copies.into_iter().partition(|one| matches!(one.to, Place::Queue { due: Some(due), .. } if due >= soon));
+    for (copies, shelter) in [(due, shelter), (delayed, None)] {
+        if !copies.is_empty() {
+            let results = within(SEND_LIMIT, &session.queue, copy(session, &copies, shelter)).await;
+            settle(session, copies, results);
+        }
     }
     if !parks.is_empty() {
         let results = within(SEND_LIMIT, &session.queue, park(session, &parks)).await;
@@ -47,7 +58,7 @@ pub(super) async fn carry_out(session: &Session) {
     }
 }
 
-async fn copy(session: &Session, moves: &[Move]) -> Result<Entries> {
+async fn copy(session: &Session, moves: &[Move], shelter: Option<&str>) -> Result<Entries> {
     let stamped = moves.iter().filter_map(|Move { delivery, to, .. }| {
         let Place::Queue { due, returns } = *to else { return None };
         let first_received_at = Some(delivery.first_received_at).filter(|at| *at != Timestamp::default());
@@ -56,7 +67,11 @@ async fn copy(session: &Session, moves: &[Move]) -> Result<Entries> {
         Some(Stamped { content: &delivery.content, stamp })
     });
     let stamped: Vec<_> = stamped.collect();
-    session.sender.send(&session.queue, &Vec::from_iter(&stamped)).await
+    let stamped = Vec::from_iter(&stamped);
+    match shelter {
+        Some(shelter) => session.sender.publish_for(&session.queue, &stamped, |_| shelter.into()).await,
+        None => session.sender.send(&session.queue, &stamped).await,
+    }
 }
 
 async fn park(session: &Session, moves: &[Move]) -> Result<Entries> {
@@ -92,7 +107,7 @@ fn settle(session: &Session, moves: Vec<Move>, results: Result<Entries>) {
     let (mut held, soon) = (session.held.lock(), session.now() + PAUSE_AFTER_FAILURE);
     for (Move { delivery, tag, to }, result) in moves.into_iter().zip(results) {
         match (result, to) {
-            (Ok(()), _) => held.acks.finish(tag),
+            (Ok(()), _) => held.finish(tag),
             (Err(_), Place::Queue { due: Some(due), .. }) => held.backlog.push(delivery, tag, session.ordered, due),
             (Err(_), _) => held.backlog.push(delivery, tag, session.ordered, soon),
         }

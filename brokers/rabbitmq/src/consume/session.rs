@@ -1,5 +1,6 @@
 //! One channel's consumption of a queue, from its opening until it is lost or closed.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use backstop_driver::{Error, Receive, Result};
@@ -10,6 +11,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::held::{Held, Move, Place};
+use super::shelter::Shelter;
 use crate::connect::connect;
 use crate::error::translate;
 use crate::message::{Incoming, MESSAGE_ID, Stamp, random_id, returns_of};
@@ -18,7 +20,7 @@ use crate::topology::QueueSettings;
 
 /// The group of every message on an ordered queue.
 const WHOLE_QUEUE: &str = "queue";
-/// A message that has gone unacknowledged this often is replaced, since a policy may set any delivery limit.
+/// A message that has gone unacknowledged this often is replaced, well before the queue's delivery limit.
 const RETURNS_BEFORE_RENEWAL: u32 = 2;
 
 pub(super) struct Session {
@@ -29,6 +31,14 @@ pub(super) struct Session {
     pub(super) connection: Connection,
     pub(super) channel: Channel,
     pub(super) held: Mutex<Held>,
+    /// An ordered queue has none, since its messages cannot leave their places.
+    pub(super) shelter: Option<Shelter>,
+    /// Locked while messages are being replaced with copies.
+    pub(super) moving: tokio::sync::Mutex<()>,
+    /// Asks for its consumers to be cancelled, while its channel stays open.
+    pub(super) is_stopping: AtomicBool,
+    /// Says that they are, and that no more messages will arrive.
+    pub(super) has_stopped: Notify,
     /// Why it ended.
     pub(super) end: OnceLock<Error>,
     /// Wakes receives.
@@ -42,10 +52,12 @@ pub(super) struct Session {
 }
 
 impl Session {
-    pub(super) async fn open(sender: Arc<Sender>, queue: &str) -> Result<Self> {
+    pub(super) async fn open(sender: Arc<Sender>, queue: &str, is_resting: Arc<AtomicBool>) -> Result<Self> {
         let settings = sender.topology.settings(queue).await?;
         super::check_consumable(queue, &settings)?;
         let ordered = sender.topology.is_ordered(queue).await?;
+        let shelter =
+            if ordered { None } else { Shelter::open(&sender.topology, queue, &settings, is_resting).await? };
         let connection = connect(&sender.topology.address, "consumer").await?;
         Ok(Self {
             queue: queue.into(),
@@ -55,6 +67,10 @@ impl Session {
             connection,
             sender,
             held: Mutex::new(Held::new()),
+            shelter,
+            moving: Default::default(),
+            is_stopping: false.into(),
+            has_stopped: Notify::new(),
             end: OnceLock::new(),
             changed: Notify::new(),
             chores: Notify::new(),
@@ -69,6 +85,11 @@ impl Session {
 
     pub(super) fn is_live(&self) -> bool {
         self.end.get().is_none() && self.channel.status().connected()
+    }
+
+    /// The name of its shelter, while the source's messages are to be moved there.
+    pub(super) fn shelter_in_use(&self) -> Option<&str> {
+        self.shelter.as_ref().filter(|shelter| shelter.is_in_use()).map(|shelter| &*shelter.queue)
     }
 
     pub(super) fn finish(&self, why: Error) {
@@ -102,10 +123,10 @@ impl Session {
         }
     }
 
-    /// Takes in what the broker has delivered.
-    pub(super) fn arrive(&self, messages: Vec<lapin::message::Delivery>) {
+    /// Takes in what the broker has delivered `from` the source or its shelter.
+    pub(super) fn arrive(&self, messages: Vec<lapin::message::Delivery>, from: &str) {
         let now = self.now();
-        let opened: Vec<_> = messages.into_iter().map(|message| self.open_message(message, now)).collect();
+        let opened: Vec<_> = messages.into_iter().map(|message| self.admit(message, from, now)).collect();
         let mut held = self.held.lock();
         for (delivery, tag, fate) in opened {
             held.acks.arrived(tag);
@@ -122,22 +143,34 @@ impl Session {
         self.changed.notify_waiters();
     }
 
-    fn open_message(&self, message: lapin::message::Delivery, now: Timestamp) -> (Delivery, u64, Fate) {
-        let returns = returns_of(&message);
-        let mut incoming = Incoming::new(message.data, &message.properties);
-        incoming.routed(message.exchange.as_str(), message.routing_key.as_str(), &self.queue);
-        let Incoming { mut content, stamp } = incoming;
-        let stamp = if stamp.to == self.queue { stamp } else { Stamp::default() };
+    fn admit(&self, mut message: lapin::message::Delivery, from: &str, now: Timestamp) -> (Delivery, u64, Fate) {
+        self.shelter.iter().for_each(|shelter| shelter.saw(&message, from));
+        let (tag, returns, is_redelivered) = (message.delivery_tag, returns_of(&message), message.redelivered);
+        let (mut delivery, stamp) = self.read(std::mem::take(&mut message.data), &message, from);
         if stamp.due.is_some() {
             self.sender.came_back(&self.queue, &stamp);
         }
+        // Its attempts are remembered by its id, and must outlast the consumer timeout.
+        if is_redelivered
+            && let Some(lost) = self.lost_head.lock().take().filter(|lost| lost.content == delivery.content)
+        {
+            delivery = lost;
+        }
+        (delivery, tag, self.fate(&stamp, returns, from, now))
+    }
+
+    /// A message of the source, which was delivered from the queue `from`.
+    pub(super) fn read(&self, body: Vec<u8>, message: &lapin::message::Delivery, from: &str) -> (Delivery, Stamp) {
+        let mut incoming = Incoming::new(body, &message.properties);
+        incoming.routed(message.exchange.as_str(), message.routing_key.as_str(), from);
+        let Incoming { mut content, stamp } = incoming;
+        let (stamp, now) = (if stamp.to == self.queue { stamp } else { Stamp::default() }, self.now());
         if self.ordered {
             content.group.get_or_insert_with(|| WHOLE_QUEUE.into());
         }
-        let fate = self.fate(&stamp, returns, now);
         let own_id = || content.properties.get(MESSAGE_ID).and_then(Attribute::as_text).map(Into::into);
-        let id = stamp.id.or_else(own_id).filter(|id| (1..=255).contains(&id.len()));
-        let mut delivery = Delivery {
+        let id = stamp.id.clone().or_else(own_id).filter(|id| (1..=255).contains(&id.len()));
+        let delivery = Delivery {
             id: id.unwrap_or_else(random_id),
             sent_at: stamp.sent_at.unwrap_or(now).min(now),
             first_received_at: stamp.first_received_at.unwrap_or_default().min(now),
@@ -147,27 +180,25 @@ impl Session {
             content,
             ..Delivery::default()
         };
-        // Its attempts are remembered by its id, and must outlast the consumer timeout.
-        if message.redelivered
-            && let Some(lost) = self.lost_head.lock().take().filter(|lost| lost.content == delivery.content)
-        {
-            delivery = lost;
-        }
-        (delivery, message.delivery_tag, fate)
+        (delivery, stamp)
     }
 
-    fn fate(&self, stamp: &Stamp, returns: u32, now: Timestamp) -> Fate {
+    fn fate(&self, stamp: &Stamp, returns: u32, from: &str, now: Timestamp) -> Fate {
         let due = stamp.due.filter(|due| (now..=now + LONGEST_DELAY).contains(due));
-        let limit = self.settings.delivery_limit().unwrap_or(u32::MAX).max(1);
         let all_returns = stamp.returns.saturating_add(returns);
-        let is_counted = returns > 0 && !self.settings.is("classic");
-        // A copy would lose its place, so an ordered message is parked on the delivery that might be its last.
-        if is_counted && (all_returns > limit || self.ordered && returns == limit) {
-            return Fate::Move(Place::DeadLetters);
+        if returns > 0 && !self.settings.is("classic") {
+            let limit = self.settings.delivery_limit().unwrap_or(u32::MAX).max(1);
+            // A copy would lose its place, so an ordered message is parked on the delivery that might be its last.
+            if all_returns > limit || self.ordered && returns == limit {
+                return Fate::Move(Place::DeadLetters);
+            }
+            if !self.ordered && (self.settings.may_have_unseen_limit() || returns >= RETURNS_BEFORE_RENEWAL.min(limit))
+            {
+                return Fate::Move(Place::Queue { due, returns: all_returns });
+            }
         }
-        let needs_renewal = is_counted && returns >= RETURNS_BEFORE_RENEWAL.min(limit);
-        let is_early = due.is_some_and(|due| due.since(now) >= SHORTEST_TRIP);
-        if !self.ordered && (needs_renewal || is_early) {
+        let is_early = !self.ordered && due.is_some_and(|due| due.since(now) >= SHORTEST_TRIP);
+        if is_early || self.shelter_in_use().is_some_and(|shelter| shelter != from) {
             return Fate::Move(Place::Queue { due, returns: all_returns });
         }
         Fate::Wait(due.unwrap_or(now))

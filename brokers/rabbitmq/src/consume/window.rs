@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 /// The window grows to what is finished in this time.
 const PERIOD: Duration = Duration::from_millis(100);
-/// After this long with no receive, as in an outage, the worker stops consuming.
+/// After this long with no receive, as in an outage, nothing more is fetched for the handler.
 const IDLE: Duration = Duration::from_secs(3);
 const MOST_MESSAGES: usize = 2000;
 const MOST_BYTES: usize = 64 << 20;
@@ -54,8 +54,8 @@ impl Window {
         self.size == 0 || unfinished >= self.size && self.size < self.most()
     }
 
-    /// The size to change to, if any. `is_dry` says that no message is due, and `is_awaited` that a receive is waiting.
-    pub(super) fn next_size(&mut self, unfinished: usize, is_dry: bool, is_awaited: bool) -> Option<usize> {
+    /// The size to have now. `is_dry` says that no message is due, and `is_awaited` that a receive is waiting.
+    pub(super) fn next_size(&mut self, unfinished: usize, is_dry: bool, is_awaited: bool) -> usize {
         let mut size = self.size.min(self.most() * 2);
         let elapsed = self.period_began.elapsed();
         if elapsed >= PERIOD {
@@ -75,7 +75,13 @@ impl Window {
         if self.asked == 0 || !is_awaited && self.asked_at.elapsed() > IDLE {
             size = 0;
         }
-        (size != std::mem::replace(&mut self.size, size)).then_some(size)
+        self.size = size;
+        size
+    }
+
+    /// About the largest size, in steps that seldom change.
+    pub(super) fn steady_most(&self) -> usize {
+        1 << self.most().ilog2()
     }
 
     fn most(&self) -> usize {

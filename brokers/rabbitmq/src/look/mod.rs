@@ -1,8 +1,10 @@
 //! One pass over a dead-letter queue. It holds each letter unacknowledged, and hands them all back at the end.
 //!
-//! A quorum queue counts each requeue, and drops a message at its limit. So unless that limit is known
-//! to be off, a letter is handed back as a confirmed copy, whose count starts again.
+//! A quorum queue takes requeued messages back in any order, counts each requeue, and drops a message at its limit.
+//! So there a letter is handed back as a confirmed copy, at the back. A look that stops early goes through the rest
+//! in the same way, which brings the queue round to its old order.
 
+mod copy;
 mod letter;
 
 use std::collections::{BTreeMap, HashMap};
@@ -19,15 +21,16 @@ use lapin::types::FieldTable;
 use lapin::{BasicProperties, Channel, Connection};
 use tokio::time::{sleep, timeout};
 
+use self::copy::Copy;
 use self::letter::Opener;
 pub(crate) use self::letter::is_by_place;
 use crate::connect::{close, connect};
 use crate::consume::{acknowledge, check_consumable, void_receipt};
 use crate::error::translate;
-use crate::message::{properties_for_return, random_id};
+use crate::message::random_id;
 use crate::publish::Publication;
 use crate::sender::Sender;
-use crate::topology::short;
+use crate::topology::{QueueSettings, short};
 
 const FIRST_PAGE: usize = 16;
 const PAGE_MESSAGES: usize = 1000;
@@ -42,6 +45,7 @@ const PUBLISH_LIMIT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Look {
     queue: String,
+    settings: Arc<QueueSettings>,
     sender: Arc<Sender>,
     connection: Connection,
     channel: Channel,
@@ -56,11 +60,6 @@ pub(crate) struct Look {
     /// How many more to read before it reports the end.
     left: u64,
     coverage: Coverage,
-}
-
-struct Copy {
-    body: Vec<u8>,
-    properties: Result<BasicProperties>,
 }
 
 /// One look's share of all that this process holds of a queue.
@@ -92,11 +91,11 @@ impl Look {
     ) -> Result<Self> {
         let settings = sender.topology.fresh_settings(queue).await?;
         check_consumable(queue, &settings)?;
-        let copies_back = match settings.requeues_freely() {
+        let copies_back = match settings.is("classic") {
             true => false,
             false => match can_publish(&sender).await {
                 Ok(()) => true,
-                Err(_) if how.spend_receives => false,
+                Err(_) if how.spend_receives || settings.requeues_freely() => false,
                 Err(problem) => return Err(cannot_look(queue, &problem)),
             },
         };
@@ -106,6 +105,7 @@ impl Look {
         channel.tx_select().await.map_err(translate)?;
         Ok(Self {
             queue: queue.into(),
+            settings,
             sender,
             channel,
             connection,
@@ -140,6 +140,37 @@ impl Look {
         Ok(fetched)
     }
 
+    /// Fetches letters and holds them, as the latest page.
+    async fn read_page(&mut self, wanted: u64) -> Result<Vec<Message>> {
+        let fetched = self.fetch(wanted.min(self.page_size as u64) as usize).await?;
+        let (frame_bytes, now) = (self.connection.configuration().frame_max() as usize, self.sender.clock.now());
+        let (mut letters, mut largest) = (Vec::with_capacity(fetched.len()), 1);
+        self.page.clear();
+        for raw in fetched {
+            let letter = self.opener.open(&raw, &self.sender.topology).await;
+            largest = largest.max(raw.data.len());
+            self.page.insert(letter.delivery.id.clone(), raw.delivery_tag);
+            if let Some(copies) = &mut self.copies {
+                self.kept_bytes += letter.content().size() + KEEPING_BYTES;
+                copies.insert(raw.delivery_tag, Copy::of(raw, &letter, &self.settings, frame_bytes, now));
+            }
+            letters.push(letter);
+        }
+        self.page_size = (self.page_size * 4).min(PAGE_BYTES / largest).clamp(1, PAGE_MESSAGES);
+        Ok(letters)
+    }
+
+    /// Copies back what it holds, and then the `unread` letters that must stay behind those.
+    async fn bring_round(&mut self, mut unread: u64) -> Result<()> {
+        while let Some(copies) = self.copies.as_mut().map(std::mem::take).filter(|copies| !copies.is_empty()) {
+            self.copy_back(copies).await?;
+            if unread > 0 {
+                unread = unread.saturating_sub(self.read_page(unread).await?.len() as u64);
+            }
+        }
+        Ok(())
+    }
+
     /// A transaction hands them to the queue together. Of many single ones, a quorum queue takes only the
     /// first 32 at once, and loses the rest if the channel closes.
     async fn acknowledge(&self, tags: Vec<u64>) -> Result<()> {
@@ -162,14 +193,8 @@ impl Look {
                     break;
                 }
             }
-            let prepared = chosen.iter().map(|(_, Copy { body, properties })| {
-                Ok(Publication {
-                    exchange: "".into(),
-                    routing_key: short(&self.queue)?,
-                    body,
-                    properties: properties.clone()?,
-                })
-            });
+            let now = self.sender.clock.now();
+            let prepared = chosen.iter().map(|(_, copy)| copy.publication(&self.queue, now));
             let results = within(PUBLISH_LIMIT, &self.queue, self.sender.publisher.publish(prepared.collect())).await?;
             let confirmed = chosen.iter().zip(&results).filter(|(_, result)| result.is_ok());
             self.acknowledge(confirmed.map(|((tag, _), _)| *tag).collect()).await?;
@@ -194,35 +219,24 @@ impl DeadLetterReader for Look {
     async fn next(&mut self) -> Result<Option<Vec<Message>>> {
         let ready = self.sender.topology.count(&self.queue).await?.ready;
         if self.kept_bytes >= MOST_KEPT_BYTES && ready > 0 {
-            self.coverage.gap = Some(Gap::InFlightLimit);
-            return Ok(None);
+            if !self.settings.requeues_freely() {
+                self.coverage.gap = Some(Gap::InFlightLimit);
+                return Ok(None);
+            }
+            // Seeing every letter matters more than their order.
+            (self.copies, self.kept_bytes) = (None, 0);
         }
-        let wanted = self.left.min(ready).min(self.page_size as u64) as usize;
+        let wanted = self.left.min(ready);
         if wanted == 0 {
             self.left = ready;
             return Ok(None);
         }
-        let fetched = self.fetch(wanted).await?;
-        if fetched.is_empty() {
+        let letters = self.read_page(wanted).await?;
+        if letters.is_empty() {
             self.coverage.gap = Some(Gap::Hidden);
             return Ok(None);
         }
-        let frame_bytes = self.connection.configuration().frame_max() as usize;
-        let (mut letters, mut largest) = (Vec::with_capacity(fetched.len()), 1);
-        self.page.clear();
-        for raw in fetched {
-            let letter = self.opener.open(&raw, &self.sender.topology).await;
-            largest = largest.max(raw.data.len());
-            self.page.insert(letter.delivery.id.clone(), raw.delivery_tag);
-            if let Some(copies) = &mut self.copies {
-                self.kept_bytes += letter.content().size() + KEEPING_BYTES;
-                let properties = properties_for_return(&raw.properties, &letter.content().properties, frame_bytes);
-                copies.insert(raw.delivery_tag, Copy { body: raw.data, properties });
-            }
-            letters.push(letter);
-        }
         let count = letters.len() as u64;
-        self.page_size = (self.page_size * 4).min(PAGE_BYTES / largest).clamp(1, PAGE_MESSAGES);
         self.left = self.left.saturating_sub(count);
         self.coverage.seen += count;
         self.held.set(self.held.own + count);
@@ -247,9 +261,7 @@ impl DeadLetterReader for Look {
 
     async fn finish(mut self: Box<Self>, early: bool) -> Coverage {
         let ready = self.sender.topology.count(&self.queue).await.map_or(0, |count| count.ready);
-        if let Some(copies) = self.copies.take()
-            && let Err(problem) = self.copy_back(copies).await
-        {
+        if let Err(problem) = self.bring_round(ready).await {
             tracing::warn!(event = "delivery_spent", queue = self.queue, %problem, "letters were requeued, not copied back");
         }
         self.channel.close(200, "done".into()).await.ok();

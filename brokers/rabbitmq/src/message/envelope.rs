@@ -28,6 +28,9 @@ pub(crate) struct Stamp {
     /// It is not given out before this.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) due: Option<Timestamp>,
+    /// When the dead letter that it replaces would have expired. Its `expiration` is then Backstop's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) expires_at: Option<Timestamp>,
     /// Deliveries of the messages that it replaces, which were never acknowledged.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) returns: u32,

@@ -6,7 +6,7 @@ use lapin::types::FieldTable;
 
 use super::deaths::{is_death_header, without_delays};
 use super::envelope::{ENVELOPE_HEADER, Envelope, Stamp};
-use super::properties::{self, EXCHANGE, ROUTING_KEY};
+use super::properties::{self, EXCHANGE, EXPIRATION, ROUTING_KEY};
 use super::values::{number_in, to_attribute};
 
 /// A quorum queue writes these on each delivery. RabbitMQ 4.3 added the second.
@@ -30,6 +30,9 @@ impl Incoming {
             if let Some(plain) = attributes.remove(&name) {
                 attributes.insert(name, Attribute { data_type, ..plain });
             }
+        }
+        if stamp.expires_at.is_some() {
+            properties.remove(EXPIRATION);
         }
         add_missing(&mut attributes, headers);
         add_missing(&mut properties, kept);

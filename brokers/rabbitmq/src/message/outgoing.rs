@@ -1,7 +1,7 @@
 //! The properties and headers with which a message is sent again.
 
 use backstop_driver::{Error, Result};
-use backstop_engine::{Attributes, CONTEXT_ATTRIBUTE, Content, Context, Limits, State};
+use backstop_engine::{Attributes, CONTEXT_ATTRIBUTE, Content, Context, Limits, State, Timestamp};
 use lapin::BasicProperties;
 use lapin::protocol::basic::gen_properties;
 use lapin::types::{FieldTable, is_sendable_short_string};
@@ -27,6 +27,8 @@ const FAILURE_HEADERS: [&str; 6] = [
 const FRAME_OVERHEAD: usize = 20;
 /// Left for the headers that a delay queue will add.
 const ROOM_FOR_DEATHS: usize = 2048;
+/// Left for the time that a returned letter has yet to live.
+const ROOM_FOR_EXPIRATION: usize = 21;
 
 /// Properties that are safe to publish, and fit in one frame: a larger one would close the connection.
 pub(crate) fn properties_for_copy(content: &Content, stamp: &Stamp, frame_bytes: usize) -> Result<BasicProperties> {
@@ -55,13 +57,14 @@ pub(crate) fn properties_for_copy(content: &Content, stamp: &Stamp, frame_bytes:
 pub(crate) fn properties_for_return(
     delivered: &BasicProperties,
     read: &Attributes,
+    expires_at: Option<Timestamp>,
     frame_bytes: usize,
 ) -> Result<BasicProperties> {
     let found = delivered.headers().as_ref().and_then(Envelope::read);
     let has_envelope = found.is_some();
     let (basic, kept) = properties::write(read);
     let mut envelope = found.unwrap_or_default();
-    envelope.properties = kept;
+    (envelope.properties, envelope.stamp.expires_at) = (kept, expires_at);
     let mut headers = FieldTable::default();
     for (name, value) in delivered.headers().iter().flatten() {
         match name.as_str() {
@@ -75,7 +78,7 @@ pub(crate) fn properties_for_return(
     }
     envelope.write(&mut headers);
     let basic = basic.with_headers(headers);
-    match size_of(&basic)? + FRAME_OVERHEAD <= frame_bytes {
+    match size_of(&basic)? + FRAME_OVERHEAD + ROOM_FOR_EXPIRATION <= frame_bytes {
         true => Ok(basic),
         false => Err(Error::Invalid("its headers are too large to publish again".into())),
     }

@@ -9,6 +9,7 @@ use super::values::labelled;
 pub(crate) const EXCHANGE: &str = "exchange";
 pub(crate) const ROUTING_KEY: &str = "routing_key";
 pub(crate) const MESSAGE_ID: &str = "message_id";
+pub(super) const EXPIRATION: &str = "expiration";
 const PERSISTENT: u8 = 2;
 
 pub(super) fn read(properties: &BasicProperties) -> Attributes {
@@ -19,7 +20,7 @@ pub(super) fn read(properties: &BasicProperties) -> Attributes {
         ("content_encoding", text(properties.content_encoding())),
         ("content_type", text(properties.content_type())),
         ("correlation_id", text(properties.correlation_id())),
-        ("expiration", text(properties.expiration())),
+        (EXPIRATION, text(properties.expiration())),
         (MESSAGE_ID, text(properties.message_id())),
         ("priority", properties.priority().map(|priority| labelled("Number", priority))),
         ("reply_to", text(properties.reply_to())),

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::dead_letters::{DeadLetterExchange, DeadLetterRoute};
 use self::management::Management;
-use self::names::Rung;
+use self::names::{Rung, shelter_of};
 pub(crate) use self::settings::QueueSettings;
 use crate::Address;
 use crate::connect::Link;
@@ -91,6 +91,11 @@ impl Topology {
         Ok(delayed)
     }
 
+    /// How many of a source's messages are in its shelter.
+    pub(crate) async fn count_sheltered(&self, source: &str) -> Result<u64> {
+        Ok(self.count_if_there(&shelter_of(source)).await?.map_or(0, |count| count.ready))
+    }
+
     pub(crate) async fn settings(&self, queue: &str) -> Result<Arc<QueueSettings>> {
         let read = async {
             self.count(queue).await?;
@@ -141,18 +146,29 @@ impl Topology {
         let mut made = self.rungs.lock().await;
         let before = made.get(source).copied();
         for rung in Rung::all().filter(|rung| Some(*rung) > before && *rung <= highest) {
-            let arguments = [
-                ("x-queue-type", text("quorum")),
-                ("x-message-ttl", AMQPValue::LongLongInt(rung.delay().as_millis() as i64)),
-                ("x-dead-letter-exchange", text("")),
-                ("x-dead-letter-routing-key", text(source)),
-                ("x-dead-letter-strategy", text("at-least-once")),
-                ("x-overflow", text("reject-publish")),
-            ];
-            self.make(&rung.queue(source), arguments).await?;
+            let time_to_live = ("x-message-ttl", AMQPValue::LongLongInt(rung.delay().as_millis() as i64));
+            self.make_beside(source, &rung.queue(source), time_to_live).await?;
             made.insert(source.into(), rung);
         }
         Ok(())
+    }
+
+    /// Makes a queue in which messages of `source` can stay for any time, and be handed back any number of times.
+    pub(crate) async fn make_lasting(&self, source: &str, queue: &str) -> Result<()> {
+        self.make_beside(source, queue, ("x-delivery-limit", AMQPValue::LongLongInt(ENDLESS_DELIVERIES))).await
+    }
+
+    /// Whatever leaves this queue by itself, even under a policy, goes back to `source`.
+    async fn make_beside(&self, source: &str, queue: &str, own_argument: (&str, AMQPValue)) -> Result<()> {
+        let arguments = [
+            ("x-queue-type", text("quorum")),
+            ("x-dead-letter-exchange", text("")),
+            ("x-dead-letter-routing-key", text(source)),
+            ("x-dead-letter-strategy", text("at-least-once")),
+            ("x-overflow", text("reject-publish")),
+            own_argument,
+        ];
+        self.make(queue, arguments).await
     }
 
     /// Has the delay queues made again, since one of them has gone.

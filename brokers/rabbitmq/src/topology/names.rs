@@ -34,6 +34,16 @@ impl Rung {
     }
 }
 
+/// Where a source's backlog waits out an outage. Its name falls under the permissions of the delay queues.
+pub(crate) fn shelter_of(source: &str) -> String {
+    format!("{}{DELAY_MARK}shelter", stem(source))
+}
+
+/// Where an ordered source has a spare copy of its first message.
+pub(crate) fn spares_of(source: &str) -> String {
+    format!("{}{DELAY_MARK}spare", stem(source))
+}
+
 pub(crate) fn is_delay_queue(name: &str) -> bool {
     name.contains(DELAY_MARK)
 }

@@ -52,7 +52,23 @@ impl QueueSettings {
     /// Whether a message that comes to it when it is full pushes out the oldest.
     pub(crate) fn drops_head(&self) -> bool {
         let is_bounded = self.limit("max-length").or(self.limit("max-length-bytes")).is_some();
-        is_bounded && self.text("overflow").is_none_or(|overflow| overflow == "drop-head")
+        let mut overflows = self.values("overflow").filter_map(Value::as_str);
+        // On a quorum queue a policy outranks the argument, and `reject-publish-dlx` is taken for `drop-head`.
+        let rejects = match self.is("quorum") {
+            true => overflows.last() == Some("reject-publish"),
+            false => overflows.next().is_some_and(|overflow| overflow != "drop-head"),
+        };
+        is_bounded && !rejects
+    }
+
+    /// Whether a message may leave it, by age or for lack of room, while nobody consumes.
+    pub(crate) fn may_lose_backlog(&self) -> bool {
+        self.policy.is_none() || self.limit("message-ttl").is_some() || self.drops_head()
+    }
+
+    /// Whether a policy that cannot be seen may have given it any delivery limit.
+    pub(crate) fn may_have_unseen_limit(&self) -> bool {
+        self.policy.is_none() && !self.is("classic")
     }
 
     /// How often it takes a message back before dropping it, as far as is known. None if it does not count.
@@ -78,5 +94,35 @@ impl QueueSettings {
             None => self.major_version.is_some_and(|major| major < 4),
         };
         self.is("classic") || self.policy.is_some() && is_off
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_type_of_queue_reads_overflow_in_its_own_way() {
+        let drops_head = |kind: &str, argument: Option<&str>, policy: Option<&str>| {
+            let settings = QueueSettings {
+                kind: Some(kind.into()),
+                arguments: [("x-max-length".into(), json!(9)), ("x-overflow".into(), json!(argument))].into(),
+                policy: Some([("overflow".into(), json!(policy))].into()),
+                ..QueueSettings::default()
+            };
+            settings.drops_head()
+        };
+        for (argument, policy, on_classic, on_quorum) in [
+            (None, None, true, true),
+            (Some("reject-publish"), None, false, false),
+            (Some("reject-publish"), Some("drop-head"), false, true),
+            (Some("drop-head"), Some("reject-publish"), true, false),
+            (None, Some("reject-publish-dlx"), false, true),
+        ] {
+            let found = ["classic", "quorum"].map(|kind| drops_head(kind, argument, policy));
+            assert_eq!(found, [on_classic, on_quorum], "{argument:?} under {policy:?}");
+        }
     }
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use backstop_driver::{Purpose, Receive, Source};
+use backstop_engine::Delivery;
 use backstop_rabbitmq::RabbitMq;
+use backstop_tests::wait_until;
 use lapin::types::AMQPValue;
 
 use crate::rig::{NEW, RUNTIME, Rig, dead_letters_to, on_both_versions, printed, quorum};
@@ -17,6 +19,24 @@ fn fill(rig: &Rig<'_>, dlq: &str, arguments: &[(&str, AMQPValue)]) -> Vec<String
     bodies.iter().for_each(|_| rig.reject(&rig.name, false));
     rig.await_depth(dlq, 40);
     bodies
+}
+
+fn receive(broker: &RabbitMq, queue: &str) -> Vec<Delivery> {
+    let how = Receive { max: 1, wait: Duration::from_secs(1), visibility: Duration::from_secs(600) };
+    RUNTIME.block_on(broker.receive(queue, how)).unwrap()
+}
+
+fn await_message(broker: &RabbitMq, queue: &str) -> Delivery {
+    let mut found = None;
+    wait_until("a message comes", || {
+        found = receive(broker, queue).pop();
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+fn await_no_consumer(rig: &Rig<'_>, queue: &str) {
+    wait_until("the worker has gone", || rig.counts(queue).is_some_and(|(_, consumers)| consumers == 0));
 }
 
 #[test]
@@ -67,24 +87,61 @@ fn a_user_who_cannot_copy_back_is_refused_before_any_delivery() {
 #[test]
 fn a_message_that_no_worker_ever_finishes_is_parked() {
     on_both_versions(|rig| {
-        let ordered = ("x-single-active-consumer", AMQPValue::Boolean(true));
+        let ordered = || ("x-single-active-consumer", AMQPValue::Boolean(true));
         let limit = ("x-delivery-limit", AMQPValue::LongInt(3));
-        // The first has a policy's limit of 2, which Backstop cannot see.
-        for (queue, arguments) in [(format!("strict-{}", rig.name), vec![]), (rig.name.clone(), vec![ordered, limit])] {
+        // The first two have a policy's limit of 1, which Backstop cannot see.
+        for (queue, arguments) in [
+            (format!("twice-{}", rig.name), vec![]),
+            (format!("twice-{}-ordered", rig.name), vec![ordered()]),
+            (rig.name.clone(), vec![ordered(), limit]),
+        ] {
             rig.declare(&queue, &[vec![quorum()], arguments].concat());
             rig.publish(&queue, &["fatal"]);
-            let (dlq, mut workers) = (format!("{queue}.dlq"), 0);
-            let broker = RabbitMq::new(rig.url(&queue).parse().unwrap(), Purpose::Consume);
-            while rig.counts(&dlq).is_none_or(|(ready, _)| ready == 0) {
-                let how = Receive { max: 1, wait: Duration::from_secs(1), visibility: Duration::from_secs(30) };
-                if !RUNTIME.block_on(broker.receive(&queue, how)).unwrap().is_empty() {
-                    RUNTIME.block_on(broker.close()).unwrap();
+            let is_parked = || rig.counts(&format!("{queue}.dlq")).is_some_and(|(ready, _)| ready > 0);
+            for workers in 0.. {
+                assert!(workers < 40, "the message goes round for ever");
+                let broker = RabbitMq::new(rig.url(&queue).parse().unwrap(), Purpose::Consume);
+                wait_until("the message comes or is parked", || !receive(&broker, &queue).is_empty() || is_parked());
+                if is_parked() {
+                    break;
                 }
-                workers += 1;
-                assert!(workers < 120, "the message is lost, or goes round for ever");
+                drop(broker);
+                await_no_consumer(rig, &queue);
             }
             assert_eq!(rig.causes(&rig.url(&queue)), [("DeliveryLimit".into(), 1)]);
         }
+    });
+}
+
+#[test]
+fn an_ordered_message_that_ends_well_leaves_no_spare() {
+    let rig = Rig::on(&NEW);
+    rig.declare(&rig.name, &[quorum(), ("x-single-active-consumer", AMQPValue::Boolean(true))]);
+    rig.publish(&rig.name, &["first"]);
+    for (finishes, spares) in [(false, 0), (false, 1), (false, 1), (true, 0)] {
+        let broker = RabbitMq::new(rig.url(&rig.name).parse().unwrap(), Purpose::Consume);
+        let first = await_message(&broker, &rig.name);
+        if finishes {
+            RUNTIME.block_on(broker.delete(&rig.name, &[&first.receipt])).unwrap();
+        }
+        RUNTIME.block_on(broker.close()).unwrap();
+        await_no_consumer(&rig, &rig.name);
+        let left = || rig.counts(&rig.named(".backstop.delay.spare")).map_or(0, |(ready, _)| ready);
+        wait_until(&format!("{spares} spares are left"), || left() == spares);
+    }
+    assert_eq!(rig.counts(&rig.named(".dlq")), None);
+}
+
+#[test]
+fn a_worker_that_stops_spends_no_delivery_of_a_limit_that_it_cannot_see() {
+    on_both_versions(|rig| {
+        let queue = format!("once-{}", rig.name);
+        rig.declare(&queue, &[quorum()]);
+        rig.publish(&queue, &["first", "second"]);
+        let broker = RabbitMq::new(rig.url(&queue).parse().unwrap(), Purpose::Consume);
+        await_message(&broker, &queue);
+        RUNTIME.block_on(broker.close()).unwrap();
+        rig.await_depth(&queue, 2);
     });
 }
 

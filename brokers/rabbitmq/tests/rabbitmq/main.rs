@@ -7,6 +7,8 @@ mod delivery_limits;
 mod fidelity;
 mod foreign;
 mod logins;
+mod looks;
+mod outages;
 mod retries;
 mod rig;
 mod worker;

@@ -1,10 +1,7 @@
 //! Waiting on the broker, and in memory.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use backstop_tests::wait_until;
 use lapin::types::AMQPValue;
 
 use crate::rig::{NEW, Rig, on_both_versions, quorum, text};
@@ -72,27 +69,4 @@ fn an_ordered_queue_outlasts_the_consumer_timeout() {
         assert_eq!(handler.handled(), ["first", "second", "third"]);
         assert!(worker.is_running() && worker.log().contains("timed out"), "{}", worker.log());
     });
-}
-
-#[test]
-fn an_outage_stops_the_consumer_and_its_holds_move_to_the_broker() {
-    let rig = Rig::on(&NEW);
-    // A quorum queue counts a cancelled consumer while it holds messages.
-    rig.declare(&rig.name, &[]);
-    let bodies: Vec<_> = (0..3000).map(|number| number.to_string()).collect();
-    rig.publish(&rig.name, &bodies);
-    let is_down = Arc::new(AtomicBool::new(true));
-    let down = is_down.clone();
-    let handler = Handler::new(move |_, _| fail("Flaky").filter(|_| down.load(Ordering::Relaxed)));
-    let settings = [("BACKSTOP_PROBE_INTERVAL", "7s"), ("BACKSTOP_MIN_HOLD", "14s")];
-    let _worker = Worker::with_settings(&rig, &rig.url(&rig.name), &handler, &settings);
-
-    wait_until("it stops consuming", || !handler.calls.lock().is_empty() && rig.counts(&rig.name).unwrap().1 == 0);
-    assert!(rig.counts(&rig.name).unwrap().0 > 2000, "the backlog is left alone");
-    let delayed =
-        || ["2s", "4s"].iter().filter_map(|time| rig.counts(&rig.named(&format!(".backstop.delay.{time}")))).count();
-    wait_until("held messages have gone to a delay queue", || delayed() > 0);
-    is_down.store(false, Ordering::Relaxed);
-    handler.await_handled(bodies.len());
-    assert_eq!(rig.counts(&rig.named(".dlq")), None);
 }
