@@ -9,13 +9,11 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 
-use crate::consumer::Checkpoint;
+use crate::consumer::Commit;
 use crate::error::{bad_settings, blocking, failed};
 use crate::inspect::{REQUEST_LIMIT, Shape, drop_later};
-use crate::{Address, Login, settings};
-
-/// A client needs a group's name even to ask for offsets. Nothing is ever stored under this one.
-pub(crate) const NO_GROUP: &str = "backstop";
+use crate::settings::{self, NO_GROUP};
+use crate::{Address, Login};
 
 /// For each of `topics` that exists: as `visible`, the records that no worker has reached, and as `hidden`,
 /// the records and keys that a worker has left unfinished. With no group, every record is visible.
@@ -89,10 +87,10 @@ fn depths(
             None => Ok(0),
         };
         let (start, end) = (bound(&starts)?, bound(&ends)?);
-        let checkpoint = Checkpoint::committed(&commit).unwrap_or_default();
+        let (through, unfinished) = Commit::of(&commit).map_or((0, 0), |commit| commit.extent());
         let depth = depths.entry(commit.topic().into()).or_default();
-        depth.visible += u64::try_from(end - checkpoint.through.max(start)).unwrap_or(0);
-        depth.hidden += checkpoint.unfinished.len() as u64;
+        depth.visible += u64::try_from(end - through.max(start)).unwrap_or(0);
+        depth.hidden += unfinished;
     }
     Ok(depths)
 }

@@ -2,12 +2,15 @@
 
 mod auth;
 mod broker;
+mod browser;
 mod config;
 mod consumer;
 mod dead_letters;
 mod doctor;
 mod error;
 mod foreign;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod group;
 mod headers;
 mod inspect;
@@ -17,6 +20,7 @@ mod record;
 mod settings;
 mod status;
 mod store;
+mod topic_id;
 mod topic_name;
 mod topics;
 mod topology;

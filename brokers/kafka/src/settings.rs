@@ -4,6 +4,9 @@ use rdkafka::ClientConfig;
 
 use crate::Address;
 
+/// A client needs a group's name even to ask for offsets. Nothing is ever stored under this one.
+pub(crate) const NO_GROUP: &str = "backstop";
+
 /// The address's settings, with `defaults` for those that the user has left unset.
 pub(crate) fn with_defaults(address: &Address, defaults: &[(&str, &str)]) -> ClientConfig {
     let mut config = address.client_config();

@@ -39,6 +39,8 @@ pub struct Topics {
     pub retries: [String; TIERS.len()],
     /// The group's store, which is compacted.
     pub state: String,
+    /// The progress that is too much for a commit's metadata. It is compacted.
+    pub progress: String,
 }
 
 impl Topics {
@@ -52,6 +54,7 @@ impl Topics {
             replay: named("replay"),
             retries: TIERS.map(|(last_word, _)| named(last_word)),
             state: named("state"),
+            progress: named("progress"),
         }
     }
 

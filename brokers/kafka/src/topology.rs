@@ -45,19 +45,26 @@ impl Wanted {
                 ("max.message.bytes", record_bytes.to_string()),
             ],
         };
-        let state = Self {
-            name: topics.state.clone(),
+        let compacted = |name: &String, segment: (&'static str, &str), lag: &str| Self {
+            name: name.clone(),
             shape: Shape { partitions: 1, ..source },
             settings: vec![
                 ("cleanup.policy", "compact".into()),
-                ("min.compaction.lag.ms", "3600000".into()),
-                ("segment.ms", "86400000".into()),
+                ("min.compaction.lag.ms", lag.into()),
+                (segment.0, segment.1.into()),
             ],
         };
+        let state = compacted(&topics.state, ("segment.ms", "86400000"), "3600000");
+        // Only closed segments are compacted, and hosted clusters allow none smaller than this.
+        let progress = compacted(&topics.progress, ("segment.bytes", "52428800"), "600000");
         let few = source.partitions.min(MOST_PARTITIONS);
         // With the source's partitions, a replayed record goes to the worker that has its key.
-        let mut wanted =
-            vec![log(&topics.dead_letters, few, UNLIMITED), log(&topics.replay, source.partitions, &retention), state];
+        let mut wanted = vec![
+            log(&topics.dead_letters, few, UNLIMITED),
+            log(&topics.replay, source.partitions, &retention),
+            state,
+            progress,
+        ];
         wanted.extend(topics.retries.iter().map(|name| log(name, few, &retention)));
         wanted
     }

@@ -11,6 +11,7 @@ use aws_credential_types::provider::ProvideCredentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use backstop_aws::Aws;
+use backstop_driver::with_causes;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rdkafka::client::OAuthToken;
 use tokio::runtime::Runtime;
@@ -73,10 +74,7 @@ impl Signer {
         let loaded =
             answer.recv().ok().and_then(Result::ok).unwrap_or_else(|| Err("AWS did not answer in time".into()));
         let token = loaded.and_then(|(credentials, region)| token(credentials, &region, SystemTime::now()));
-        token.map_err(|problem| {
-            let causes = std::iter::successors(Some::<&dyn Error>(&*problem), |&problem| problem.source());
-            format!("cannot sign for Amazon MSK: {}", Vec::from_iter(causes.map(ToString::to_string)).join(": "))
-        })
+        token.map_err(|problem| format!("cannot sign for Amazon MSK: {}", with_causes(&*problem)))
     }
 
     async fn load(&self) -> Result<(Credentials, String), Problem> {

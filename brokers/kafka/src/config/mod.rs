@@ -78,7 +78,9 @@ impl FromStr for Address {
     /// No error repeats the whole text, which may hold a password.
     fn from_str(text: &str) -> Result<Self> {
         let invalid = |problem: &str| Error::Invalid(format!("{problem}: {FORM}"));
-        let rest = text.strip_prefix(Self::SCHEME).ok_or_else(|| invalid("this is not a Kafka address"))?;
+        let parts = text.split_at_checked(Self::SCHEME.len());
+        let parts = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case(Self::SCHEME));
+        let (_, rest) = parts.ok_or_else(|| invalid("this is not a Kafka address"))?;
         let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
         if place.contains('@') || (rest.contains('@') && !place.contains('/')) {
             return Err(Error::Invalid(
@@ -147,4 +149,13 @@ impl fmt::Debug for Address {
 
 fn is_host_and_port(server: &str) -> bool {
     server.rsplit_once(':').is_some_and(|(host, port)| url::Host::parse(host).is_ok() && port.parse::<u16>().is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_scheme_may_be_in_any_case() {
+        let address: super::Address = "Kafka://one:9092/Orders".parse().unwrap();
+        assert_eq!(address.to_string(), "kafka://one:9092/Orders");
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! The committed offset is the first unfinished record, so any other consumer can take over and lose
 //! nothing. The commit's metadata adds how far the work has really gone, and what it has left behind.
+//! If that is too much, it holds the start of it, after the place of the [whole](super::overflow).
 
 use backstop_engine::Timestamp;
 use base64::prelude::{BASE64_STANDARD_NO_PAD as BASE64, Engine};
@@ -13,6 +14,8 @@ use crate::topics::stable_hash;
 
 /// Names the format and its version.
 const PREFIX: &str = "backstop:1:";
+/// Version 2 is the numbers of an [`Overflow`], and then version 1. It is written only when it is needed.
+const OVERFLOW_PREFIX: &str = "backstop:2:";
 /// Kafka's default for `offset.metadata.max.bytes`.
 pub(super) const USUAL_METADATA_BYTES: usize = 4096;
 
@@ -39,7 +42,7 @@ pub(super) struct Past {
 /// One unfinished record or, with a key, that record and every later one of its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Unfinished {
-    pub(super) offset: i64,
+    pub(crate) offset: i64,
     pub(super) key: Option<KeyHash>,
     pub(super) past: Option<Past>,
 }
@@ -50,6 +53,24 @@ pub(crate) struct Checkpoint {
     pub(crate) through: i64,
     /// By offset.
     pub(crate) unfinished: Vec<Unfinished>,
+}
+
+/// Where the whole of a checkpoint is, and enough of it to tell the group's lag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Overflow {
+    /// The offset of its record in the group's progress topic.
+    pub(super) at: i64,
+    through: i64,
+    unfinished: u64,
+}
+
+/// What the group has committed for one partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Commit {
+    pub(super) offset: i64,
+    /// As much as fitted, which is safe to go on from.
+    pub(super) checkpoint: Checkpoint,
+    pub(super) overflow: Option<Overflow>,
 }
 
 /// Small numbers take few bytes, so each offset counts from the one before, and each time from `epoch_s`.
@@ -71,15 +92,45 @@ struct StoredEntry {
     past: Option<(u32, u64, u64)>,
 }
 
-impl Checkpoint {
-    /// What the group has committed for this partition, if anything.
-    pub(crate) fn committed(commit: &TopicPartitionListElem<'_>) -> Option<Self> {
+impl Commit {
+    /// None if the group has none for this partition.
+    pub(crate) fn of(commit: &TopicPartitionListElem<'_>) -> Option<Self> {
         let Offset::Offset(offset) = commit.offset() else { return None };
         Some(Self::decode(offset, commit.metadata()))
     }
 
-    /// The offset to commit, and at most `most_bytes` of metadata. What does not fit is left to be run again.
-    pub(super) fn encode(&self, most_bytes: usize) -> (i64, String) {
+    pub(crate) fn decode(offset: i64, metadata: &str) -> Self {
+        let with_overflow = || {
+            let mut parts = metadata.strip_prefix(OVERFLOW_PREFIX)?.splitn(4, ':');
+            let mut number = || parts.next()?.parse::<i64>().ok().filter(|number| *number >= 0);
+            let overflow = Overflow { at: number()?, through: number()?, unfinished: number()?.unsigned_abs() };
+            let checkpoint = Checkpoint::decode_ours(offset, parts.next()?)?;
+            (overflow.through >= checkpoint.through).then_some(Self { offset, checkpoint, overflow: Some(overflow) })
+        };
+        with_overflow().unwrap_or_else(|| Self {
+            offset,
+            checkpoint: Checkpoint::decode(offset, metadata),
+            overflow: None,
+        })
+    }
+
+    /// How far the work has gone, and how many records and keys it has left unfinished.
+    pub(crate) fn extent(&self) -> (i64, u64) {
+        let Checkpoint { through, unfinished } = &self.checkpoint;
+        self.overflow.map_or((*through, unfinished.len() as u64), |whole| (whole.through, whole.unfinished))
+    }
+}
+
+impl Checkpoint {
+    /// Like [`encode`](Self::encode), for one whose whole is at the offset `at` of the progress topic.
+    pub(super) fn encode_with_overflow(&self, at: i64, most_bytes: usize) -> (i64, String) {
+        let place = format!("{OVERFLOW_PREFIX}{at}:{}:{}:", self.through, self.unfinished.len());
+        let (offset, start) = self.encode(most_bytes.saturating_sub(place.len()));
+        (offset, if start.is_empty() { start } else { place + &start })
+    }
+
+    /// The offset to commit, and at most `most_bytes` of metadata. What does not fit counts as unread.
+    pub(crate) fn encode(&self, most_bytes: usize) -> (i64, String) {
         let offset = self.unfinished.first().map_or(self.through, |first| first.offset);
         // No entry is shorter than four characters.
         let mut kept = self.unfinished.len().min(most_bytes / 4);
@@ -114,11 +165,11 @@ impl Checkpoint {
     }
 
     /// Metadata from another tool, or from a later release, counts as none: everything from `offset` is run.
-    pub(super) fn decode(offset: i64, metadata: &str) -> Self {
+    pub(crate) fn decode(offset: i64, metadata: &str) -> Self {
         Self::decode_ours(offset, metadata).unwrap_or(Self { through: offset, unfinished: Vec::new() })
     }
 
-    fn decode_ours(offset: i64, metadata: &str) -> Option<Self> {
+    pub(super) fn decode_ours(offset: i64, metadata: &str) -> Option<Self> {
         let bytes = BASE64.decode(metadata.strip_prefix(PREFIX)?).ok()?;
         let stored = postcard::from_bytes(&bytes).ok().filter(|stored: &Stored| stored.offset == offset)?;
         let time = |seconds: u64| Timestamp::from_millis(stored.epoch_s.saturating_add(seconds).saturating_mul(1000));
@@ -156,6 +207,15 @@ mod tests {
         let metadata = "backstop:1:jAGApKfaBgMAAYDdwfcBBACoRgMAAAMBgN3AbQD0gz0";
         assert_eq!(sample(3).encode(4096), (70, metadata.into()));
         assert_eq!(Checkpoint::decode(70, metadata), sample(3));
+    }
+
+    #[test]
+    fn version_2_keeps_opening() {
+        let metadata = "backstop:2:12:1000000:3:backstop:1:jAGApKfaBgMAAYDdwfcBBACoRgMAAAMBgN3AbQD0gz0";
+        assert_eq!(sample(3).encode_with_overflow(12, 4096), (70, metadata.into()));
+        let commit = Commit::decode(70, metadata);
+        assert_eq!((commit.extent(), commit.overflow.unwrap().at, commit.checkpoint), ((1_000_000, 3), 12, sample(3)));
+        assert_eq!(Commit::decode(69, metadata).extent(), (69, 0), "the group's offsets have been reset");
     }
 
     #[test]

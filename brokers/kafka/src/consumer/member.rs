@@ -15,8 +15,9 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 use tokio::sync::oneshot;
 
-use super::checkpoint::Checkpoint;
-use super::commits::Commits;
+use super::checkpoint::{Checkpoint, Commit};
+use super::commits::{Commits, Occasion};
+use super::overflow::Overflows;
 use super::rebalance::{self, Change, Listener};
 use super::shared::Shared;
 use super::tap::Tap;
@@ -113,11 +114,13 @@ struct Assigned {
 impl Member {
     fn run(mut self, stop: &AtomicBool) -> Result<()> {
         let served = self.serve(stop);
-        let stored = self.commits.store(&self.client, &self.shared).or_else(|error| match error.rdkafka_error_code() {
-            // The partitions are moving, and their next owner repeats a little work.
-            Some(RDKafkaErrorCode::RebalanceInProgress | RDKafkaErrorCode::IllegalGeneration) => Ok(()),
-            Some(RDKafkaErrorCode::UnknownMemberId | RDKafkaErrorCode::AssignmentLost) => Ok(()),
-            _ => Err(failed("commit, so the latest records will be delivered again", &error)),
+        let stored = self.commits.store(&self.client, &self.shared, Occasion::Leaving).or_else(|error| {
+            match error.rdkafka_error_code() {
+                // The partitions are moving, and their next owner repeats a little work.
+                Some(RDKafkaErrorCode::RebalanceInProgress | RDKafkaErrorCode::IllegalGeneration) => Ok(()),
+                Some(RDKafkaErrorCode::UnknownMemberId | RDKafkaErrorCode::AssignmentLost) => Ok(()),
+                _ => Err(failed("commit, so the latest records will be delivered again", &error)),
+            }
         });
         served.and(stored)
     }
@@ -132,7 +135,7 @@ impl Member {
                 next_tick = Instant::now() + TICK;
             }
             if Instant::now() >= next_commit {
-                self.commit();
+                self.commit(Occasion::Routine);
                 self.shared.intake.lock().taps.iter().for_each(Tap::look_again);
                 next_commit = Instant::now() + COMMIT_INTERVAL;
             }
@@ -192,14 +195,13 @@ impl Member {
         }
         let unread = |error| failed("read the group's commits", &error);
         let commits = self.client.committed_offsets(self.list(&ids), REQUEST_LIMIT).map_err(unread)?;
+        let mut overflows = Overflows::default();
         let with_checkpoint = |id: PartitionId| {
             let commit = commits.find_partition(&self.shared.topics[id.topic], id.number);
             commit.iter().try_for_each(|commit| commit.error()).map_err(unread)?;
-            Ok(Assigned {
-                id,
-                taken_with: id.number % in_source,
-                checkpoint: commit.as_ref().and_then(Checkpoint::committed),
-            })
+            let checkpoint =
+                commit.as_ref().and_then(Commit::of).map(|commit| overflows.complete(commit, id, &self.shared));
+            Ok(Assigned { id, taken_with: id.number % in_source, checkpoint: checkpoint.transpose()? })
         };
         ids.into_iter().map(with_checkpoint).collect()
     }
@@ -236,7 +238,7 @@ impl Member {
             {
                 thread::sleep(TICK / 5);
             }
-            self.commit();
+            self.commit(Occasion::Leaving);
         }
         self.shared.intake.lock().window.revoke(&ids);
         self.commits.forget(&ids);
@@ -250,8 +252,8 @@ impl Member {
     }
 
     /// A commit that fails is made up for by the next.
-    fn commit(&mut self) {
-        match self.commits.store(&self.client, &self.shared).map_err(|error| failed("commit", &error)) {
+    fn commit(&mut self, when: Occasion) {
+        match self.commits.store(&self.client, &self.shared, when).map_err(|error| failed("commit", &error)) {
             Err(denied @ Error::Denied(_)) => self.shared.report(denied),
             Err(problem) => tracing::debug!(event = "commit_failed", %problem),
             Ok(()) => {}

@@ -6,6 +6,7 @@ mod commits;
 mod member;
 #[cfg(test)]
 mod model;
+mod overflow;
 mod progress;
 mod rebalance;
 mod shared;
@@ -21,7 +22,9 @@ use backstop_engine::{Delivery, Order};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
+#[cfg(fuzzing)]
 pub(crate) use self::checkpoint::Checkpoint;
+pub(crate) use self::checkpoint::Commit;
 use self::member::Membership;
 use self::shared::Shared;
 pub(crate) use self::tap::DUE_HEADER;

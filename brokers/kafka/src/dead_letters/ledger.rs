@@ -12,9 +12,9 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::{FutureProducer, FutureRecord};
 use serde::{Deserialize, Serialize};
 
-use super::browser::Browser;
 use super::offsets::Offsets;
 use crate::auth::Login;
+use crate::browser::Browser;
 use crate::config::Address;
 use crate::inspect::admin;
 

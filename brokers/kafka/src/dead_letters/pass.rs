@@ -8,8 +8,8 @@ use backstop_driver::Result;
 use backstop_engine::Message;
 use rdkafka::Message as _;
 
-use super::browser::{Browser, Extent};
 use super::ledger::{self, Removed};
+use crate::browser::{Browser, Extent};
 use crate::config::Address;
 use crate::foreign::open_letter;
 use crate::record;

@@ -8,10 +8,10 @@ use backstop_driver::{Coverage, DeadLetterReader, Entries, Error, Result};
 use backstop_engine::Message;
 use parking_lot::Mutex;
 
-use super::browser::Browser;
 use super::ledger::{self, LedgerWriter, Removed, ledger_of};
 use super::lock::Lock;
 use super::pass::{Pass, Span};
+use crate::browser::Browser;
 use crate::config::Address;
 use crate::error::blocking;
 

@@ -21,7 +21,9 @@ pub(crate) async fn diagnose(address: &Address, producer: &Producer, needs: &Nee
     let ledger = ledger_of(dead_letters);
     let mut names = vec![&address.topic, &ledger];
     if let Some(topics) = &topics {
-        names.extend([&topics.dead_letters, &topics.replay, &topics.state].into_iter().chain(&topics.retries));
+        names.extend(
+            [&topics.dead_letters, &topics.replay, &topics.state, &topics.progress].into_iter().chain(&topics.retries),
+        );
     }
 
     let (mut checkup, mut found, mut absent) = (Checkup::default(), Vec::new(), Vec::new());

@@ -164,5 +164,5 @@ async fn a_broker_that_allows_little_metadata_still_gets_commits() {
     worker.until("all have run", |calls| calls.len() == 300).await;
     worker.stop().await;
     let (offset, metadata) = group.committed();
-    assert_eq!((offset, metadata.starts_with("backstop:1:")), (Offset::Offset(1), true));
+    assert_eq!((offset, metadata.starts_with("backstop:2:")), (Offset::Offset(1), true));
 }

@@ -41,6 +41,30 @@ async fn a_stuck_key_delays_no_other_and_a_restart_repeats_under_one_percent() {
     assert!(values(&worker.stop().await) == (0..=EACH).map(|n| format!("s{n}")).collect::<Vec<_>>());
 }
 
+/// A commit's metadata has room for about 400 of them.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_with_thousands_of_failing_keys_repeats_nothing_and_keeps_their_attempts() {
+    const EACH: usize = 2000;
+    let group = Group::new(Cluster::shared(), 1);
+    let pair = |n: usize| ["f", "h"].map(|kind| Record::new(format!("{kind}{n}"), format!("{kind}{n}")));
+    group.produce(&(0..EACH).flat_map(pair).collect::<Vec<_>>());
+    let worker = group.work(|job| if job.message.body().starts_with('f') { retry_in(5) } else { Ok(()) }).await;
+    worker.until_handled(EACH).await;
+    let kafka = group.open().await;
+    eventually("a running worker has stored it all", async || {
+        let depth = kafka.describe(kafka.id()).await.map(|info| (info.depth.visible, info.depth.hidden));
+        depth == Ok((0, EACH as u64))
+    })
+    .await;
+    worker.stop().await;
+
+    let worker = group.work(|_| Ok(())).await;
+    group.until_drained().await;
+    let calls = worker.stop().await;
+    assert_eq!(calls.len(), EACH);
+    assert!(calls.iter().all(|call| call.value.starts_with('f') && call.attempt > 1));
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn keys_of_one_partition_run_at_once() {
     let group = Group::new(Cluster::shared(), 1);

@@ -9,7 +9,7 @@ use rdkafka::client::Client;
 use rdkafka::error::IsError;
 
 /// None if the cluster does not answer. Before Kafka 2.8, every topic's id is zero.
-pub(super) fn topic_id(client: &Client<impl ClientContext>, topic: &str, limit: Duration) -> Option<String> {
+pub(crate) fn topic_id(client: &Client<impl ClientContext>, topic: &str, limit: Duration) -> Option<String> {
     let name = CString::new(topic).ok()?;
     // SAFETY: the client is alive. Each object is destroyed once, after its last use, and the request
     // keeps its own copy of the names and its own hold on the queue.

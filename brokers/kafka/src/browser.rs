@@ -10,19 +10,18 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::topic_id::topic_id;
 use crate::auth::Login;
 use crate::config::Address;
-use crate::lag::NO_GROUP;
-use crate::settings::for_reading;
+use crate::settings::{NO_GROUP, for_reading};
+use crate::topic_id::topic_id;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(100);
 
 /// A range of offsets for each partition.
-pub(super) type Extent = BTreeMap<i32, Range<i64>>;
+pub(crate) type Extent = BTreeMap<i32, Range<i64>>;
 
-pub(super) struct Browser {
+pub(crate) struct Browser {
     consumer: BaseConsumer<Login>,
     topic: String,
     /// The end of the range of each partition that has more to give.
@@ -30,7 +29,7 @@ pub(super) struct Browser {
 }
 
 impl Browser {
-    pub(super) fn new(address: &Address) -> Result<Self> {
+    pub(crate) fn new(address: &Address) -> Result<Self> {
         let config = for_reading(address, address.group.as_deref().unwrap_or(NO_GROUP));
         let browser = Self { consumer: address.client(&config)?, topic: String::new(), ends: BTreeMap::new() };
         browser.serve_login();
@@ -45,7 +44,7 @@ impl Browser {
     }
 
     /// The offsets that a topic holds now. One that is not there has no partitions.
-    pub(super) fn extent(&self, topic: &str) -> Result<Extent> {
+    pub(crate) fn extent(&self, topic: &str) -> Result<Extent> {
         self.serve_login();
         let metadata = self.consumer.fetch_metadata(Some(topic), PATIENCE).map_err(|error| failed(topic, &error))?;
         let Some(found) = metadata.topics().first() else { return Ok(Extent::new()) };
@@ -68,13 +67,13 @@ impl Browser {
         }
     }
 
-    pub(super) fn topic_id(&self, topic: &str) -> Result<String> {
+    pub(crate) fn topic_id(&self, topic: &str) -> Result<String> {
         topic_id(self.consumer.client(), topic, PATIENCE)
             .ok_or_else(|| Error::Unavailable(format!("Kafka did not describe the topic {topic}")))
     }
 
     /// Turns to these ranges.
-    pub(super) fn start(&mut self, topic: &str, mut extent: Extent) -> Result<()> {
+    pub(crate) fn start(&mut self, topic: &str, mut extent: Extent) -> Result<()> {
         extent.retain(|_, range| !range.is_empty());
         let starts = extent.iter().map(|(partition, range)| ((topic.into(), *partition), Offset::Offset(range.start)));
         let starts = TopicPartitionList::from_topic_map(&starts.collect());
@@ -85,7 +84,7 @@ impl Browser {
     }
 
     /// What `read` makes of the next record of the ranges, or None after the last.
-    pub(super) fn next<T>(&mut self, read: impl FnOnce(&BorrowedMessage<'_>) -> T) -> Result<Option<T>> {
+    pub(crate) fn next<T>(&mut self, read: impl FnOnce(&BorrowedMessage<'_>) -> T) -> Result<Option<T>> {
         let began = Instant::now();
         while !self.ends.is_empty() {
             match self.consumer.poll(POLL) {
