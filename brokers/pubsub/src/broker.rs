@@ -2,11 +2,12 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use backstop_driver::{
     Broker, Checkup, Clock, DeadLetterReader, Entries, Error, Hide, Needs, ReadOptions, Receive, Result, Sink, Source,
-    source_if_proven,
+    source_if_proven, within,
 };
 use backstop_engine::{Delivery, Depth, Limits, Outgoing, QueueInfo, Wait};
 use parking_lot::Mutex;
@@ -14,7 +15,7 @@ use parking_lot::Mutex;
 use crate::api::{Api, BATCH_ENTRIES, Endpoint};
 use crate::consumer::Consumer;
 use crate::doctor;
-use crate::message::{Audience, MESSAGE_BYTES, MOST_ATTRIBUTES, encode};
+use crate::message::{Audience, MESSAGE_BYTES, MOST_ATTRIBUTES, Tally, encode};
 use crate::name::Name;
 use crate::publish::publish;
 use crate::reader::Reader;
@@ -30,6 +31,9 @@ const LIMITS: Limits = Limits {
     // Leases are renewed for as long as a wait or a delay lasts.
     ..Limits::NONE
 };
+
+/// Well within the driver's limit on a call, since a hide has taken effect whatever becomes of its tallies.
+const TALLY_LIMIT: Duration = Duration::from_secs(4);
 
 /// A connection to Pub/Sub, for any number of subscriptions, each named `pubsub://PROJECT/SUBSCRIPTION`.
 pub struct PubSub {
@@ -105,6 +109,13 @@ impl PubSub {
         Ok(ids.into_iter().map(|id| id.map(drop)).collect())
     }
 
+    async fn publish_tallies(&self, queue: &str, consumer: &Consumer, tallies: Vec<Tally>) -> Result<()> {
+        consumer.check_reads_retries()?;
+        let topic = self.topology.sure_topic(&Name::of_queue(queue)?.retries()).await?;
+        let messages: Vec<_> = tallies.into_iter().map(|tally| Ok(tally.into_message())).collect();
+        publish(&self.api, &topic, &messages).await.into_iter().try_for_each(|id| id.map(drop))
+    }
+
     /// Whether no worker of Backstop's has run on this subscription, so that nothing would read its retries.
     async fn has_other_consumer(&self, name: &Name) -> Result<bool> {
         if self.started(name).is_some() {
@@ -121,8 +132,8 @@ impl PubSub {
         let layout = self.topology.layout(name).await?;
         let Some(topic) = Name::of_path(&layout.settings.topic) else { return Ok(false) };
         match self.api.subscribers(&topic).await {
-            // A filter could drop a replay after its dead letter has been deleted.
-            Ok(subscribers) => Ok(subscribers == [name.clone()] && layout.settings.filter.is_empty()),
+            // A filter or a transform could drop a replay after its dead letter has been deleted.
+            Ok(subscribers) => Ok(subscribers == [name.clone()] && !layout.settings.is_selective()),
             Err(Error::Denied(_)) => Ok(false),
             Err(error) => Err(error),
         }
@@ -201,7 +212,25 @@ impl Source for PubSub {
     }
 
     async fn hide(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
+        let consumer = self.consumer(queue).await?;
+        let tallies = consumer.count_failures(changes);
+        let results = consumer.hide(changes).await;
+        if !tallies.is_empty()
+            && let Err(problem) = within(TALLY_LIMIT, queue, self.publish_tallies(queue, &consumer, tallies)).await
+        {
+            tracing::warn!(event = "progress_not_stored", queue, %problem, "a restart would forget these attempts");
+        }
+        Ok(results)
+    }
+
+    async fn renew(&self, queue: &str, changes: &[&Hide]) -> Result<Entries> {
         Ok(self.consumer(queue).await?.hide(changes).await)
+    }
+
+    fn set_resting(&self, queue: &str, is_resting: bool) {
+        if let Some(consumer) = Name::of_queue(queue).ok().and_then(|name| self.started(&name)) {
+            consumer.set_resting(is_resting);
+        }
     }
 
     async fn delete(&self, queue: &str, receipts: &[&String]) -> Result<Entries> {

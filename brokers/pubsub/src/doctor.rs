@@ -1,11 +1,9 @@
 //! The checks of `backstop doctor`. They change nothing.
 
-use std::time::Duration;
-
 use backstop_driver::{Checkup, Error, Finding, Level, Needs, Result, Unread};
 use backstop_engine::format_duration;
 
-use crate::api::{Api, Subscription};
+use crate::api::{Api, Subscription, USUAL_RETENTION};
 use crate::name::Name;
 use crate::topology::Topology;
 
@@ -14,7 +12,6 @@ const MOST_ATTEMPTS: u32 = 100;
 const SERVICE_AGENT: &str = "@gcp-sa-pubsub.iam.gserviceaccount.com";
 const CONSUME: &str = "pubsub.subscriptions.consume";
 const PUBLISH: &str = "pubsub.topics.publish";
-const USUAL_RETENTION: Duration = Duration::from_hours(7 * 24);
 
 struct Doctor<'a> {
     api: &'a Api,
@@ -84,7 +81,7 @@ impl Doctor<'_> {
     }
 
     async fn check_policy(&mut self, settings: &Subscription, needs: &Needs) {
-        let Some(max_attempts) = settings.max_attempts() else { return self.note_no_policy(settings) };
+        let Some(max_attempts) = settings.max_attempts() else { return self.note_no_policy() };
         let point_elsewhere = update(&self.name, "--dead-letter-topic=TOPIC");
         let own = self.name.dead_letters();
         let topic = settings.dead_letter_topic();
@@ -124,16 +121,11 @@ impl Doctor<'_> {
         }
     }
 
-    fn note_no_policy(&mut self, settings: &Subscription) {
-        let (level, effect) = match settings.enable_message_ordering {
-            true => (Level::Warning, "An ordered message starts its attempts afresh when its worker restarts."),
-            false => {
-                (Level::Note, "Backstop counts failures in copies, but a message that kills its worker is not counted.")
-            }
-        };
-        let found = format!("It has no dead-letter policy, so Google does not count deliveries. {effect}");
+    fn note_no_policy(&mut self) {
+        let found = "It has no dead-letter policy, so Google does not count deliveries. Backstop counts failures, but \
+                     a message that kills its worker is not counted.";
         let flags = format!("--dead-letter-topic={} --max-delivery-attempts=100", self.name.dead_letters().short);
-        self.add(level, "no-dead-letter-policy", found, update(&self.name, &flags));
+        self.add(Level::Note, "no-dead-letter-policy", found, update(&self.name, &flags));
     }
 
     /// Google's own account forwards dead letters, and needs a role at each end.
@@ -169,8 +161,9 @@ impl Doctor<'_> {
         }
         let Some(settings) = self.read(name.to_string(), answer) else { return };
         if !settings.keeps_everything() {
-            let found =
-                format!("{name} has a filter, is not pulled, or has lost its topic, so Backstop puts nothing there.");
+            let found = format!(
+                "{name} has a filter or a transform, is not pulled, or has lost its topic, so Backstop puts nothing there."
+            );
             return self.add(Level::Problem, "dlq-unusable", found, "Save what it holds and delete it.");
         }
         self.check_keeping(name, &settings);

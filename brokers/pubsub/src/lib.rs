@@ -17,6 +17,8 @@ mod api;
 mod broker;
 mod consumer;
 mod doctor;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod message;
 mod name;
 mod publish;

@@ -104,7 +104,7 @@ impl Topology {
         let topic = Name::of_path(&settings.topic).filter(|topic| settings.keeps_everything() && is_as_planned(topic));
         let topic = topic.ok_or_else(|| {
             Error::Invalid(format!(
-                "{name} would not keep a message, since it has a filter, is not pulled, or has lost its topic; \
+                "{name} would not keep a message, since it has a filter or a transform, is not pulled, or has lost its topic; \
                  save what it holds and delete it, and Backstop will make another"
             ))
         })?;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use backstop_driver::{Error, Result};
+use backstop_driver::{Error, Result, with_causes};
 use google_cloud_auth::credentials::{Builder, CacheableResource, Credentials};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use reqwest::header::HeaderMap;
@@ -60,7 +60,8 @@ impl Http {
             true => (builder.no_proxy().tls_certs_only([]), None),
             false => (builder, Some(Builder::default().with_scopes([SCOPE]).build().map_err(|why| no_login(&why))?)),
         };
-        let client = builder.build().map_err(|why| Error::Invalid(format!("cannot set up TLS: {}", causes(&why))))?;
+        let client =
+            builder.build().map_err(|why| Error::Invalid(format!("cannot set up TLS: {}", with_causes(&why))))?;
         Ok(Self { client, origin: endpoint.url.origin().ascii_serialization(), credentials })
     }
 
@@ -91,7 +92,8 @@ impl Http {
     ) -> Result<T, Refusal> {
         let unanswered = |why: reqwest::Error| Refusal {
             timed_out: why.is_timeout() && !why.is_connect(),
-            ..Error::Unavailable(format!("cannot {action} at {}: {}", self.origin, causes(&why.without_url()))).into()
+            ..Error::Unavailable(format!("cannot {action} at {}: {}", self.origin, with_causes(&why.without_url())))
+                .into()
         };
         let response = request.headers(self.login().await?).send().await.map_err(unanswered)?;
         let status = response.status();
@@ -119,13 +121,8 @@ fn no_login(why: &(dyn std::error::Error + 'static)) -> Error {
     Error::Denied(format!(
         "cannot log in to Google Cloud: {}. Run `gcloud auth application-default login`, or set \
          GOOGLE_APPLICATION_CREDENTIALS, or PUBSUB_EMULATOR_HOST for an emulator",
-        causes(why)
+        with_causes(why)
     ))
-}
-
-fn causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 fn refusal(status: reqwest::StatusCode, body: &[u8], action: &str) -> Refusal {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 pub use self::endpoint::Endpoint;
 use self::http::{Http, Refusal};
-pub(crate) use self::resources::{Message, Received, Subscription, Topic, USUAL_ACK_DEADLINE};
+pub(crate) use self::resources::{Message, Received, Subscription, Topic, USUAL_ACK_DEADLINE, USUAL_RETENTION};
 use crate::name::Name;
 
 /// Most messages in a pull or a publish. As many ack ids fit the 512 kB of their requests.

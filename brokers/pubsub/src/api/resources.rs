@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::name::Name;
 
 pub(crate) const USUAL_ACK_DEADLINE: Duration = Duration::from_secs(10);
-const USUAL_RETENTION: Duration = Duration::from_hours(7 * 24);
+pub(crate) const USUAL_RETENTION: Duration = Duration::from_hours(7 * 24);
 const USUAL_IDLE_LIFE: Duration = Duration::from_hours(31 * 24);
 const USUAL_MAX_ATTEMPTS: u32 = 5;
 const USUAL_LONGEST_BACKOFF: Duration = Duration::from_mins(10);
@@ -22,10 +22,12 @@ pub(crate) struct Subscription {
     pub(crate) name: String,
     pub(crate) topic: String,
     pub(crate) enable_message_ordering: bool,
-    pub(crate) filter: String,
+    filter: String,
     pub(crate) detached: bool,
     ack_deadline_seconds: u64,
     message_retention_duration: Option<Seconds>,
+    topic_message_retention_duration: Option<Seconds>,
+    message_transforms: Vec<Transform>,
     dead_letter_policy: DeadLetterPolicy,
     retry_policy: Option<RetryPolicy>,
     expiration_policy: Option<ExpirationPolicy>,
@@ -47,6 +49,13 @@ struct RetryPolicy {
     maximum_backoff: Option<Seconds>,
 }
 
+/// A function that may change a message, or drop it.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Transform {
+    disabled: bool,
+}
+
 #[derive(Clone, Debug, Deserialize)]
 struct ExpirationPolicy {
     ttl: Option<Seconds>,
@@ -57,8 +66,10 @@ impl Subscription {
         if self.ack_deadline_seconds == 0 { USUAL_ACK_DEADLINE } else { Duration::from_secs(self.ack_deadline_seconds) }
     }
 
+    /// Google discards a message only once both the subscription's time and the topic's have passed.
     pub(crate) fn retention(&self) -> Duration {
-        self.message_retention_duration.map_or(USUAL_RETENTION, |retention| retention.0)
+        let own = self.message_retention_duration.map_or(USUAL_RETENTION, |retention| retention.0);
+        self.topic_message_retention_duration.map_or(own, |topics| own.max(topics.0))
     }
 
     pub(crate) fn dead_letter_topic(&self) -> Option<Name> {
@@ -90,9 +101,14 @@ impl Subscription {
             && self.cloud_storage_config.is_empty()
     }
 
+    /// Whether it may drop or change a message that is published to its topic.
+    pub(crate) fn is_selective(&self) -> bool {
+        !self.filter.is_empty() || self.message_transforms.iter().any(|transform| !transform.disabled)
+    }
+
     /// Whether everything that is published to its topic waits in it.
     pub(crate) fn keeps_everything(&self) -> bool {
-        self.is_pull() && self.filter.is_empty() && !self.detached && Name::of_path(&self.topic).is_some()
+        self.is_pull() && !self.is_selective() && !self.detached && Name::of_path(&self.topic).is_some()
     }
 }
 
@@ -147,4 +163,27 @@ fn to_base64<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Err
 
 fn from_base64<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
     BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_transform_may_drop_messages_unless_it_is_disabled() {
+        for disabled in [false, true] {
+            let settings = json!({ "topic": "projects/p/topics/t", "messageTransforms": [{ "disabled": disabled }] });
+            assert_eq!(serde_json::from_value::<Subscription>(settings).unwrap().keeps_everything(), disabled);
+        }
+    }
+
+    #[test]
+    fn the_longer_retention_holds() {
+        for (own, topics) in [("600s", "900s"), ("900s", "600s")] {
+            let settings = json!({ "messageRetentionDuration": own, "topicMessageRetentionDuration": topics });
+            assert_eq!(serde_json::from_value::<Subscription>(settings).unwrap().retention().as_secs(), 900);
+        }
+    }
 }

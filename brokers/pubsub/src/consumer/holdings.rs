@@ -109,6 +109,19 @@ impl Holdings {
         }
     }
 
+    /// Of messages that are put back together, those that failed and that nothing else counts. The rest of a key
+    /// only waits. Each comes with its id, when it was first given out, and its wait.
+    pub(super) fn uncounted_failures(&self, changes: &[&Hide]) -> Vec<(String, Timestamp, Duration)> {
+        let mut keys = HashSet::new();
+        let failure = |change: &&Hide| {
+            let id = self.id_of(&change.receipt).ok()?;
+            let is_first = keys.insert(self.leases.get(&id)?.uncounted_key.as_ref()?);
+            let first_given = *self.first_given.peek(&id)?;
+            (is_first && !change.duration.is_zero()).then_some((id, first_given, change.duration))
+        };
+        changes.iter().filter_map(failure).collect()
+    }
+
     /// The id of the message that was last given out with this receipt.
     pub(super) fn id_of(&self, receipt: &str) -> Result<String> {
         let is_current = |(id, handout): &(&str, &str)| {

@@ -29,6 +29,8 @@ pub(super) struct Lease {
     pub(super) handout: u64,
     /// Its receipt in the backlog, if it keeps an order.
     pub(super) backlog_receipt: Option<String>,
+    /// Its ordering key, if it keeps an order and Google does not count its deliveries.
+    pub(super) uncounted_key: Option<String>,
     ends_at: Timestamp,
     renew_at: Timestamp,
 }
@@ -49,6 +51,7 @@ impl Lease {
             wanted_until: Timestamp::default(),
             handout: 0,
             backlog_receipt: None,
+            uncounted_key: None,
             ends_at: due,
             renew_at: due,
         }

@@ -3,6 +3,7 @@
 //! Google decides how long an empty pull lasts, and one that is abandoned may still take messages. So
 //! pulls run by themselves, and a receive takes what they have brought.
 
+mod attempts;
 mod demand;
 mod holdings;
 mod lease;
@@ -13,18 +14,19 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use backstop_driver::{Clock, Error, Receive, Result};
+use backstop_driver::{Clock, Error, Hide, Receive, Result};
 use backstop_engine::{Delivery, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use self::attempts::Attempts;
 use self::demand::Demand;
 use self::holdings::Holdings;
 use self::lease::{Lane, Lease};
 use crate::api::{Api, BATCH_ENTRIES, Received, USUAL_ACK_DEADLINE};
-use crate::message::{Origin, decode};
+use crate::message::{Origin, Tally, decode};
 use crate::name::Name;
 use crate::topology::Layout;
 
@@ -48,6 +50,7 @@ pub(crate) struct Consumer {
     retries: Name,
     layout: Layout,
     state: Mutex<State>,
+    attempts: Mutex<Attempts>,
     /// A pull has ended.
     pulled: Notify,
 }
@@ -62,6 +65,7 @@ struct State {
     /// Why the retry subscription cannot be read.
     retries_denied: Option<Error>,
     has_seen_uncounted: bool,
+    is_resting: bool,
 }
 
 #[derive(Default)]
@@ -69,14 +73,15 @@ struct Pull {
     task: Option<JoinHandle<()>>,
     is_open: bool,
     not_before: Timestamp,
-    /// How many messages the last one brought, if they had all come early.
+    /// How many messages the last one brought, if none of them could be given out.
     early: usize,
 }
 
 impl Consumer {
     pub(crate) fn start(api: Api, clock: Clock, name: Name, layout: Layout) -> Arc<Self> {
         let (retries, state, pulled) = (name.retries(), Mutex::default(), Notify::new());
-        let consumer = Arc::new(Self { api, clock, name, retries, layout, state, pulled });
+        let attempts = Mutex::new(Attempts::new(clock.now()));
+        let consumer = Arc::new(Self { api, clock, name, retries, layout, state, attempts, pulled });
         tokio::spawn(settle::keep_renewing(Arc::downgrade(&consumer)));
         consumer
     }
@@ -86,8 +91,9 @@ impl Consumer {
         loop {
             let mut pulled = pin!(self.pulled.notified());
             pulled.as_mut().enable();
-            let (deliveries, too_long) = self.state.lock().holdings.give_out(how, self.clock.now());
+            let (mut deliveries, too_long) = self.state.lock().holdings.give_out(how, self.clock.now());
             if !deliveries.is_empty() {
+                self.add_earlier_attempts(&mut deliveries);
                 self.pull_ahead(deliveries.len());
                 // Should this fail, they come back later than was asked.
                 self.set_deadlines(&too_long).await;
@@ -113,6 +119,20 @@ impl Consumer {
         copies.for_each(|(id, due)| holdings.expect(id_in(Lane::Retries, id), due));
     }
 
+    /// Counts the failures among messages that are being put back, and gives the tallies to publish.
+    pub(crate) fn count_failures(&self, changes: &[&Hide]) -> Vec<Tally> {
+        let (state, now) = (self.state.lock(), self.clock.now());
+        // An outage is no message's fault.
+        let failures = if state.is_resting { Vec::new() } else { state.holdings.uncounted_failures(changes) };
+        drop(state);
+        let mut attempts = self.attempts.lock();
+        failures.into_iter().map(|(id, first_given, wait)| attempts.failed(id, first_given, now + wait)).collect()
+    }
+
+    pub(crate) fn set_resting(&self, is_resting: bool) {
+        self.state.lock().is_resting = is_resting;
+    }
+
     /// Fails if a copy would be put where this process is not allowed to read it.
     pub(crate) fn check_reads_retries(&self) -> Result<()> {
         self.state.lock().retries_denied.clone().map_or(Ok(()), Err)
@@ -126,6 +146,11 @@ impl Consumer {
     /// How many messages it knows to be running or waiting.
     pub(crate) fn unfinished(&self) -> u64 {
         self.state.lock().holdings.len() as u64
+    }
+
+    fn add_earlier_attempts(&self, deliveries: &mut [Delivery]) {
+        let attempts = self.attempts.lock();
+        deliveries.iter_mut().for_each(|delivery| attempts.add_to(delivery));
     }
 
     fn subscription(&self, lane: Lane) -> &Name {
@@ -172,6 +197,9 @@ impl Consumer {
         let started = self.clock.now();
         let answer = self.api.pull(self.subscription(lane), max).await;
         let count = answer.as_ref().map_or(0, Vec::len);
+        let answer =
+            answer.map(|received| if lane == Lane::Retries { self.take_in_tallies(received) } else { received });
+        let message_count = answer.as_ref().map_or(0, Vec::len);
         let (early, not_before) = match answer {
             Ok(received) => {
                 (self.admit(lane, received), started + if count == 0 { EMPTY_PAUSE } else { Duration::ZERO })
@@ -182,9 +210,18 @@ impl Consumer {
         self.set_deadlines(&early).await;
         if let Some(pull) = self.state.lock().pulls.get_mut(&lane) {
             (pull.is_open, pull.not_before, pull.early) =
-                (false, not_before, if early.len() == count { count } else { 0 });
+                (false, not_before, if early.len() == message_count { count } else { 0 });
         }
         self.pulled.notify_waiters();
+    }
+
+    /// Returns the rest, which are messages.
+    fn take_in_tallies(&self, mut received: Vec<Received>) -> Vec<Received> {
+        let (mut attempts, now) = (self.attempts.lock(), self.clock.now());
+        received.retain(|received| {
+            Tally::read(&received.message).map(|tally| attempts.take_in(tally, received.ack_id.clone(), now)).is_none()
+        });
+        received
     }
 
     /// Returns the ids of the messages that have come early.
@@ -201,10 +238,14 @@ impl Consumer {
         let spends_attempts = lane == Lane::Main && settings.max_attempts().is_some();
         let any_uncounted = received.iter().any(|received| received.delivery_attempt == 0);
         let open = |mut received: Received| {
-            let ack_id = std::mem::take(&mut received.ack_id);
+            let (ack_id, is_uncounted) = (std::mem::take(&mut received.ack_id), received.delivery_attempt == 0);
             let (mut delivery, not_before) = decode(received, origin);
             delivery.id = id_in(lane, delivery.id);
-            (delivery, Lease::new(lane, ack_id, deadline, not_before.unwrap_or(now), now))
+            let mut lease = Lease::new(lane, ack_id, deadline, not_before.unwrap_or(now), now);
+            if is_ordered && is_uncounted {
+                lease.uncounted_key.clone_from(&delivery.content.group);
+            }
+            (delivery, lease)
         };
         let opened: Vec<_> = received.into_iter().map(open).collect();
 

@@ -5,6 +5,7 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use backstop_driver::{Entries, Error, Hide, Result};
+use futures_util::future::join;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::Consumer;
@@ -47,8 +48,11 @@ impl Consumer {
         };
         let ids: Vec<_> = found.iter().flatten().cloned().collect();
         let answers = self.tell(&ids, |_| Word::Acknowledge).await;
-        let holdings = &mut self.state.lock().holdings;
-        answers.iter().filter(|(_, answer)| answer.is_ok()).for_each(|(id, _)| holdings.finish(id));
+        let (holdings, mut attempts) = (&mut self.state.lock().holdings, self.attempts.lock());
+        for (id, _) in answers.iter().filter(|(_, answer)| answer.is_ok()) {
+            holdings.finish(id);
+            attempts.finished(id);
+        }
         let answer_for = |id: String| answers.get(&id).cloned().unwrap_or_else(|| Err(stale(&id)));
         found.into_iter().map(|id| id.and_then(answer_for)).collect()
     }
@@ -57,8 +61,20 @@ impl Consumer {
     pub(crate) async fn close(&self) {
         self.stop_pulling().await;
         let ids = self.state.lock().holdings.let_go(|_| true, self.clock.now());
-        // Should this fail, the leases run out instead.
-        self.set_deadlines(&ids).await;
+        // Should these fail, the leases run out instead. Tallies go first, so that they are there for their messages.
+        let tallies = self.attempts.lock().take_useful();
+        for ack_ids in Vec::from_iter(tallies.iter().map(String::as_str)).chunks(BATCH_ENTRIES) {
+            self.api.set_deadline(&self.retries, ack_ids, 0).await;
+        }
+        tokio::join!(self.set_deadlines(&ids), self.acknowledge_spent_tallies());
+    }
+
+    /// One that this misses comes again.
+    async fn acknowledge_spent_tallies(&self) {
+        let spent = self.attempts.lock().take_spent();
+        for ack_ids in Vec::from_iter(spent.iter().map(String::as_str)).chunks(BATCH_ENTRIES) {
+            self.api.acknowledge(&self.retries, ack_ids).await;
+        }
     }
 
     /// Brings Google's deadlines into line with the times until which the messages are wanted.
@@ -106,6 +122,7 @@ pub(super) async fn keep_renewing(consumer: Weak<Consumer>) {
         let grace = RETURN_TIME + consumer.layout.settings.longest_backoff();
         let due = consumer.state.lock().holdings.due_for_renewal(grace, consumer.clock.now());
         // One that hangs must not hold up the next, which asks again for the same leases.
-        tokio::time::timeout(RENEWAL_LIMIT, consumer.set_deadlines(&due)).await.ok();
+        let calls = join(consumer.set_deadlines(&due), consumer.acknowledge_spent_tallies());
+        tokio::time::timeout(RENEWAL_LIMIT, calls).await.ok();
     }
 }

@@ -7,6 +7,7 @@
 
 mod forwarded;
 mod parts;
+mod tally;
 
 use std::collections::BTreeMap;
 
@@ -15,6 +16,8 @@ use serde::{Deserialize, Serialize};
 
 use self::forwarded::Forwarded;
 use self::parts::VALUE_BYTES;
+use self::tally::TALLY_ATTRIBUTE;
+pub(crate) use self::tally::Tally;
 use crate::api::{Message, Received};
 
 pub(crate) const MOST_ATTRIBUTES: usize = 100;
@@ -192,7 +195,7 @@ fn folded_to_fit(
 
 /// Whether a producer's attribute of this name would be taken for Backstop's or Google's.
 fn would_be_misread(name: &str) -> bool {
-    [CONTEXT_ATTRIBUTE, FOLDED_ATTRIBUTE, NOT_BEFORE_ATTRIBUTE, forwarded::PREFIX]
+    [CONTEXT_ATTRIBUTE, FOLDED_ATTRIBUTE, NOT_BEFORE_ATTRIBUTE, TALLY_ATTRIBUTE, forwarded::PREFIX]
         .iter()
         .any(|start| name.starts_with(start))
 }
