@@ -55,7 +55,7 @@ impl Wanted {
             ],
         };
         let state = compacted(&topics.state, ("segment.ms", "86400000"), "3600000");
-        // Only closed segments are compacted, and hosted clusters allow none smaller than this.
+        // Only closed segments are compacted, so they are kept small.
         let progress = compacted(&topics.progress, ("segment.bytes", "52428800"), "600000");
         let few = source.partitions.min(MOST_PARTITIONS);
         // With the source's partitions, a replayed record goes to the worker that has its key.
