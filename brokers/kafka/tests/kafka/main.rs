@@ -1,6 +1,7 @@
 //! Backstop against Apache Kafka, which `scripts/install-kafka` installs.
 
 mod addresses;
+mod automatic;
 mod certificates;
 mod cluster;
 mod conformance;
