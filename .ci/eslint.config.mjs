@@ -4,6 +4,7 @@ import typescript from 'typescript-eslint';
 
 export default [
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { ignores: ['console/assets/**'], languageOptions: { globals: globals.node } },
+  { files: ['console/assets/**'], languageOptions: { globals: globals.browser } },
   ...typescript.configs.strict.map((config) => ({ ...config, files: ['**/*.ts'] })),
 ];

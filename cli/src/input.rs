@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail};
+pub(crate) use backstop_dlq::flags::name_and_value;
 use backstop_engine::{Attribute, Body, Content, Outgoing, field_of};
 use backstop_queue::Queue;
 use sha2::{Digest, Sha256};
@@ -28,10 +29,6 @@ pub(crate) struct Shape {
     /// Give every message this attribute, or header; may be repeated
     #[arg(long, visible_alias = "header", value_name = "NAME=VALUE", value_parser = name_and_value)]
     attribute: Vec<(String, String)>,
-}
-
-pub(crate) fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write it as NAME=VALUE")
 }
 
 impl Shape {

@@ -1,5 +1,6 @@
 //! The `backstop` command.
 
+mod console;
 mod dlq;
 mod doctor;
 mod each_queue;
@@ -70,6 +71,7 @@ enum Command {
     /// Look at dead letters, and replay them safely
     #[command(subcommand)]
     Dlq(Box<dlq::Command>),
+    Console(console::Args),
     Doctor(doctor::Args),
     /// Write, test and release policies
     #[command(subcommand)]
@@ -89,12 +91,16 @@ struct Globals {
     /// Loaded only if the command turns out to need AWS.
     aws: Aws,
     output: Output,
+    /// `--profile` and `--region`, for commands that are shown to the user.
+    profile: Option<String>,
+    region: Option<String>,
 }
 
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| target::exit_without_passwords(&error));
-    let globals = Globals { aws: Aws::new(cli.profile, cli.region), output: Output { json: cli.json } };
+    let aws = Aws::new(cli.profile.clone(), cli.region.clone());
+    let globals = Globals { aws, output: Output { json: cli.json }, profile: cli.profile, region: cli.region };
     match dispatch(cli.command, &globals).await {
         Ok(status) => status.into(),
         // The reader, such as `head`, has all that it wanted.
@@ -142,6 +148,7 @@ async fn dispatch(command: Command, globals: &Globals) -> Result<Status> {
         Command::Status(args) => status::run(args, globals).await,
         Command::Release(args) => release::run(args, globals).await,
         Command::Dlq(command) => dlq::run(*command, globals).await,
+        Command::Console(args) => console::run(args, globals).await,
         Command::Doctor(args) => doctor::run(args, globals).await,
         Command::Policy(command) => policy::run(command, globals).await,
         Command::Completions { shell } => {

@@ -43,7 +43,7 @@ pub(crate) fn pass(body: &Body, test: impl Fn(&[Layers<'_>]) -> bool) -> Result<
     }
 }
 
-fn as_message(body: Vec<u8>) -> Message {
+pub(crate) fn as_message(body: Vec<u8>) -> Message {
     let (id, source, attributes, group) = Default::default();
     Message { body, id, source, attributes, group }
 }

@@ -1,10 +1,11 @@
 //! Chooses dead letters without a policy. Journals store a filter as it is.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use backstop_engine::{AttributeValue, Class, Content, Failure, Reason, Timestamp};
-use regex_lite::Regex;
 use serde::{Deserialize, Serialize};
+use wildmatch::WildMatch;
 
 use crate::{JudgedCause, Letter, Unreadable, fields, queue_name};
 
@@ -56,6 +57,9 @@ pub struct Filter {
     /// First ids, or ids on the dead-letter queue.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ids: Vec<String>,
+    /// Ids of the runs that replayed them, after which they failed again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub came_back: Vec<String>,
 }
 
 /// A point in time.
@@ -73,18 +77,12 @@ pub enum Moment {
 #[serde(from = "String", into = "String")]
 pub struct Pattern {
     text: String,
-    wildcards: Option<Regex>,
+    wildcards: Option<WildMatch>,
 }
 
 impl From<String> for Pattern {
     fn from(text: String) -> Self {
-        let piece = |c: char| match c {
-            '*' => ".*".into(),
-            '?' => ".".into(),
-            _ => regex_lite::escape(c.encode_utf8(&mut [0; 4])),
-        };
-        let regex = || Regex::new(&format!("(?s)^{}$", text.chars().map(piece).collect::<String>())).ok();
-        Self { wildcards: text.contains(['*', '?']).then(regex).flatten(), text }
+        Self { wildcards: text.contains(['*', '?']).then(|| WildMatch::new(&text)), text }
     }
 }
 
@@ -109,8 +107,8 @@ impl PartialEq for Pattern {
 impl Eq for Pattern {}
 
 impl Pattern {
-    fn fits(&self, value: &str) -> bool {
-        self.wildcards.as_ref().map_or(self.text == value, |regex| regex.is_match(value))
+    pub(crate) fn fits(&self, value: &str) -> bool {
+        self.wildcards.as_ref().map_or_else(|| self.text == value, |wildcards| wildcards.matches(value))
     }
 }
 
@@ -138,11 +136,15 @@ impl Filter {
         })
     }
 
-    fn matches_but_for_fields(&self, letter: &Letter, began: Timestamp) -> bool {
+    pub(crate) fn admits_arrival(&self, at: Timestamp, began: Timestamp) -> bool {
         let instant = |moment| match moment {
             Moment::At(at) => at,
             Moment::SecondsAgo(seconds) => began - Duration::from_secs(seconds),
         };
+        self.since.is_none_or(|since| at >= instant(since)) && self.until.is_none_or(|until| at < instant(until))
+    }
+
+    fn matches_but_for_fields(&self, letter: &Letter, began: Timestamp) -> bool {
         let (content, source) = (letter.content(), letter.source().unwrap_or_default());
         any(&self.ids, |id| id == letter.id() || *id == letter.delivery.id)
             && any(&self.classes, |class| *class == letter.class())
@@ -150,19 +152,21 @@ impl Filter {
             && any(&self.reasons, |reason| Some(*reason) == letter.reason())
             && any(&self.groups, |wanted| content.group.as_ref().is_some_and(|group| wanted.fits(group)))
             && any(&self.sources, |wanted| wanted.fits(source) || wanted.fits(queue_name(source)))
-            && self.since.is_none_or(|since| letter.arrived_at() >= instant(since))
-            && self.until.is_none_or(|until| letter.arrived_at() < instant(until))
-            && each_name(&self.attributes, |name, wanted| has_attribute(content, name, wanted))
+            && any(&self.came_back, |run| letter.came_back_from() == Some(run))
+            && self.admits_arrival(letter.arrived_at(), began)
+            && each_name(&self.attributes, |name, wanted| {
+                attribute_values(content, name).any(|value| wanted.fits(&value))
+            })
             && any(&self.errors, |text| letter.error().is_some_and(|error| mentions(error, text)))
             && (self.causes.is_empty() || self.causes.contains(&JudgedCause::of(letter).id()))
     }
 }
 
 /// A name may repeat, and any of its values counts. A null is no value.
-fn has_attribute(content: &Content, name: &str, wanted: &Pattern) -> bool {
+pub(crate) fn attribute_values<'a>(content: &'a Content, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
     let values =
-        content.attributes.iter().filter(|(other, value)| *other == name && value.value != AttributeValue::Null);
-    values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes())).any(|value| wanted.fits(&value))
+        content.attributes.iter().filter(move |(other, value)| *other == name && value.value != AttributeValue::Null);
+    values.map(|(_, value)| String::from_utf8_lossy(value.as_bytes()))
 }
 
 fn any<T>(wanted: &[T], passes: impl Fn(&T) -> bool) -> bool {
@@ -175,8 +179,13 @@ fn each_name(wanted: &[(String, Pattern)], passes: impl Fn(&str, &Pattern) -> bo
 
 fn mentions(error: &Failure, text: &str) -> bool {
     let text = text.to_lowercase();
+    error_lines(error).any(|line| line.contains(&text))
+}
+
+/// The texts in which an error is searched, in lower case.
+pub(crate) fn error_lines(error: &Failure) -> impl Iterator<Item = String> {
     let causes = error.causes.iter().map(|cause| format!("{}: {}", cause.error_type, cause.message));
-    let mut lines =
+    let lines =
         [format!("{}: {}", error.error_type, error.message)].into_iter().chain(error.code.clone()).chain(causes);
-    lines.any(|line| line.to_lowercase().contains(&text))
+    lines.map(|line| line.to_lowercase())
 }

@@ -68,6 +68,11 @@ impl Letter {
         self.parked().filter(|context| context.reason == Some(Reason::Follows))?.follows.as_deref()
     }
 
+    /// The run that replayed it, if it was then tried and failed again.
+    pub fn came_back_from(&self) -> Option<&str> {
+        self.last_run().filter(|_| self.blocker().is_none())
+    }
+
     /// The run that last replayed it.
     pub fn last_run(&self) -> Option<&str> {
         self.context.as_ref()?.run.as_deref()

@@ -26,14 +26,17 @@
 //! # Ok(()) }
 //! ```
 
+mod brief;
 mod cause;
 mod custody;
 mod destination;
 mod digest;
+mod draft;
 mod error;
 mod export;
 mod fields;
 mod filter;
+pub mod flags;
 mod identity;
 mod import;
 mod journal;
@@ -41,15 +44,20 @@ mod letter;
 mod lines;
 mod queue;
 mod reader;
+mod recorded;
 mod retry;
 mod run;
 mod scan;
+mod snapshot;
 mod summary;
+mod undo;
 pub mod wording;
 
 pub use backstop_driver::{Coverage, Gap};
+pub use brief::Brief;
 pub use cause::JudgedCause;
 pub use destination::Destination;
+pub use draft::{Catch, Draft, Treatment};
 pub use error::{Error, Result};
 pub use export::{ExportReader, ExportWriter, Record};
 pub use fields::{UnreadBodies, Unreadable, decoded};
@@ -58,11 +66,12 @@ pub use identity::who_am_i;
 pub use import::Imported;
 pub use journal::entry::{Disposition, Ending, Fate, SessionStart, Terms, Why};
 pub use journal::tally::{Stayed, Tally};
-pub use journal::{Audit, Journals};
+pub use journal::{Audit, Journals, state_folder};
 pub use letter::Letter;
 pub use queue::{DeadLetters, OpenOptions, Service, queue_name};
 pub use run::automatic::{AutomaticRedrive, AutomaticSettings, Progress};
 pub use run::plan::{Plan, Redrive, RunReport, Task};
 pub use run::selection::{Preview, Repair, Selection};
-pub use summary::{CauseCount, Histogram, Summary};
+pub use snapshot::{Choice, Snapshot, Vocabulary};
+pub use summary::{CauseCount, Histogram, LatestVersion, Summary, Versioned};
 pub use tokio_util::sync::CancellationToken;

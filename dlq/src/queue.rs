@@ -173,7 +173,8 @@ async fn judged_by_sources_and_name(named: QueueInfo, broker: &dyn Broker) -> Re
 
 /// The last part of a queue's id or address, which is enough to show.
 pub fn queue_name(id: &str) -> &str {
-    id.rsplit([':', '/']).next().unwrap_or(id)
+    let last = id.rsplit([':', '/']).next().unwrap_or(id);
+    last.split_once("?queue=").map_or(last, |(_, name)| name)
 }
 
 fn is_named_dead(id: &str) -> bool {

@@ -1,6 +1,7 @@
 //! The suites. Each checks that every side did its work, and prints its own tables.
 
 mod cold;
+mod console;
 mod cost;
 mod embedded;
 mod handlers;
@@ -40,6 +41,7 @@ pub(crate) const SUITES: &[Suite] = &[
     Suite { name: "wrapper", about: "what backstop-wrap adds to a plain handler", run: wrapper::run },
     Suite { name: "redrive", about: "replaying dead letters, with 10 ms added to each SQS call", run: redrive::speed },
     Suite { name: "backlog", about: "time and memory on a large dead-letter queue", run: redrive::backlog },
+    Suite { name: "console", about: "the console's views of a large snapshot", run: console::run },
     Suite { name: "kafka", about: "the Rust worker beside Spring Kafka and KafkaJS", run: kafka::run },
     Suite { name: "pubsub", about: "the Rust worker on Google's Pub/Sub emulator", run: pubsub::run },
 ];

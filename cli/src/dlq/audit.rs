@@ -109,9 +109,13 @@ impl fmt::Display for One {
         field("Window", terms.past_window.then(|| "messages past the idempotency window were allowed".into()))?;
         field("Export", terms.export.as_ref().map(|path| path.display().to_string()))?;
         field("Clears", terms.clears.clone())?;
+        field("Undoes", terms.undoes.clone())?;
         field("Ending", Some(format!("{} UTC, {}", time(audit.last_at), ending(audit))))?;
         field("Error", audit.problem.clone())?;
         field("Journal", Some(audit.journal.display().to_string()))?;
+        if terms.undoes.is_some() {
+            return Ok(());
+        }
         writeln!(f)?;
         write_tally(f, &audit.tally, terms.task == "redrive", false)?;
         f.write_str(&audit.coverage.as_ref().and_then(gaps).unwrap_or_default())

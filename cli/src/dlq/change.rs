@@ -26,6 +26,10 @@ pub(crate) struct JournalArgs {
 }
 
 impl JournalArgs {
+    pub(crate) fn given(&self) -> Option<&PathBuf> {
+        self.journals.as_ref()
+    }
+
     pub(crate) fn open(&self, aws: &Aws) -> Result<Journals> {
         Ok(self.journals.as_ref().map_or_else(|| Ok(Journals::of_this_user()), |place| Journals::at(place, aws))?)
     }

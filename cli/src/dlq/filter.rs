@@ -1,9 +1,8 @@
 //! The flags that choose dead letters.
 
+use backstop_dlq::flags::{cause, error_text, moment, name_and_value};
 use backstop_dlq::{Filter, Moment, Pattern};
-use backstop_engine::{Class, Reason, parse_duration};
-
-use crate::input::name_and_value;
+use backstop_engine::{Class, Reason};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filter (all flags must match; a repeated flag means either; * and ? are wildcards)")]
@@ -21,7 +20,7 @@ pub(super) struct FilterArgs {
     #[arg(long, value_delimiter = ',')]
     reason: Vec<Reason>,
     /// Plain text in its error's type, message, code or causes, in any letter case
-    #[arg(long, value_name = "TEXT", value_parser = not_blank)]
+    #[arg(long, value_name = "TEXT", value_parser = error_text)]
     error: Vec<String>,
     /// Arrived at or after this: 2h (ago), 2027-01-02, or 2027-01-02T05:00 in UTC or with an offset
     #[arg(long, value_name = "TIME", value_parser = moment)]
@@ -44,6 +43,9 @@ pub(super) struct FilterArgs {
     /// Its first id, or its id on the dead-letter queue
     #[arg(long, value_delimiter = ',')]
     id: Vec<String>,
+    /// This run replayed it, and it failed again
+    #[arg(long, value_name = "RUN")]
+    came_back: Vec<String>,
 }
 
 impl From<FilterArgs> for Filter {
@@ -63,44 +65,7 @@ impl From<FilterArgs> for Filter {
             groups: args.group,
             sources: args.source,
             ids: args.id,
+            came_back: args.came_back,
         }
-    }
-}
-
-fn cause(text: &str) -> Result<String, &'static str> {
-    let well_formed = text.len() == 8 && text.chars().all(|c| c.is_ascii_hexdigit());
-    well_formed.then(|| text.to_lowercase()).ok_or("give the eight digits that `backstop dlq summary` shows")
-}
-
-/// An unset shell variable must not choose every message.
-fn not_blank(text: &str) -> Result<String, &'static str> {
-    if text.trim().is_empty() { Err("it is blank, and so would match every error") } else { Ok(text.into()) }
-}
-
-fn moment(text: &str) -> Result<Moment, &'static str> {
-    let text = text.trim();
-    let in_utc = || jiff::tz::Offset::UTC.to_timestamp(text.parse().ok()?).ok();
-    if let Some(instant) = text.parse::<jiff::Timestamp>().ok().or_else(in_utc) {
-        return Ok(Moment::At(instant.into()));
-    }
-    let span = parse_duration(text.trim_end_matches("ago"));
-    span.map(|span| Moment::SecondsAgo(span.as_secs()))
-        .map_err(|_| "write a time ago such as 2h, a date such as 2027-01-02, or a time such as 2027-01-02T05:00")
-}
-
-#[cfg(test)]
-mod tests {
-    use backstop_engine::Timestamp;
-
-    use super::*;
-
-    #[test]
-    fn a_time_is_an_age_a_date_or_an_instant() {
-        let midnight = Ok(Moment::At(Timestamp::from_millis(1_798_848_000_000)));
-        for text in ["2027-01-02", "2027-01-02 00:00:00", "2027-01-02T00:00Z", "2027-01-02T01:00:00+01:00"] {
-            assert_eq!(moment(text), midnight, "{text}");
-        }
-        assert_eq!(moment("2h ago"), Ok(Moment::SecondsAgo(7200)));
-        assert!(moment("01/02/2027").is_err() && moment("5").is_err());
     }
 }

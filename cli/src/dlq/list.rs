@@ -5,8 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
-use backstop_dlq::{Coverage, Filter, JudgedCause, Letter, UnreadBodies};
-use backstop_engine::{Body, Class, Reason, Timestamp};
+use backstop_dlq::{Brief, Coverage, Filter, UnreadBodies};
 use serde::Serialize;
 
 use super::filter::FilterArgs;
@@ -37,46 +36,10 @@ pub(crate) struct Args {
     filter: FilterArgs,
 }
 
-#[derive(Serialize)]
-struct Row<'a> {
-    id: &'a str,
-    message_id: &'a str,
-    arrived_at: Timestamp,
-    source: Option<&'a str>,
-    group: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    key: Option<&'a Body>,
-    cause: String,
-    class: Class,
-    rule: &'a str,
-    reason: Option<Reason>,
-    error: String,
-    redrives: u32,
-}
-
-impl<'a> Row<'a> {
-    fn of(letter: &'a Letter) -> Self {
-        Self {
-            id: letter.id(),
-            message_id: &letter.delivery.id,
-            arrived_at: letter.arrived_at(),
-            source: letter.source(),
-            group: letter.content().group.as_deref(),
-            key: letter.content().key.as_ref(),
-            cause: JudgedCause::of(letter).id(),
-            class: letter.class(),
-            rule: letter.rule(),
-            reason: letter.reason(),
-            error: letter.error().map(|error| format!("{}: {}", error.error_type, error.message)).unwrap_or_default(),
-            redrives: letter.redrives(),
-        }
-    }
-
-    fn text(&self) -> String {
-        let (id, rule) = (clipped(self.id, 128), clipped(self.rule, 20));
-        let error = clipped(&or_no_error(&self.error, self.reason), 100);
-        format!("{id}  {}  {:<9}  {rule:<20}  {error}", time(self.arrived_at), self.class)
-    }
+fn line(brief: &Brief<'_>) -> String {
+    let (id, rule) = (clipped(brief.id, 128), clipped(brief.rule, 20));
+    let error = clipped(&or_no_error(&brief.error, brief.reason), 100);
+    format!("{id}  {}  {:<9}  {rule:<20}  {error}", time(brief.arrived_at), brief.class)
 }
 
 #[derive(Serialize)]
@@ -109,7 +72,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
             if more {
                 return anyhow::Ok(ControlFlow::Break(()));
             }
-            listing.add(&Row::of(&letter), Row::text)?;
+            listing.add(&Brief::of(&letter), line)?;
         }
         Ok(ControlFlow::Continue(()))
     });

@@ -9,14 +9,17 @@ mod listing;
 mod outage;
 mod queue;
 mod redrive;
+mod rule;
 mod show;
 mod summary;
 mod transfer;
+mod undo;
 
 use anyhow::Result;
 pub(crate) use backstop_dlq::wording::gaps;
 
-pub(crate) use self::queue::{open, status_of};
+pub(crate) use self::change::JournalArgs;
+pub(crate) use self::queue::{RiskArgs, open, status_of, stop_on_signal};
 use crate::Globals;
 use crate::output::Status;
 
@@ -30,6 +33,8 @@ pub(crate) enum Command {
     Redrive(Box<redrive::Args>),
     Clear(delete::ClearArgs),
     Delete(delete::DeleteArgs),
+    Undo(undo::Args),
+    Rule(rule::Args),
     Audit(audit::Args),
 }
 
@@ -43,6 +48,8 @@ pub(crate) async fn run(command: Command, globals: &Globals) -> Result<Status> {
         Command::Redrive(args) => redrive::run(*args, globals).await,
         Command::Clear(args) => delete::clear(args, globals).await,
         Command::Delete(args) => delete::delete(args, globals).await,
+        Command::Undo(args) => undo::run(args, globals).await,
+        Command::Rule(args) => rule::run(args, globals).await,
         Command::Audit(args) => audit::run(&args, globals).await,
     }
 }

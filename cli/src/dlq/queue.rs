@@ -11,12 +11,24 @@ use crate::output::{Status, stop_signal};
 pub(crate) struct QueueArgs {
     /// A queue or its dead-letter queue: an SQS URL, ARN or name, FILE.db, FILE.db#NAME or another broker's URL
     pub(super) queue: String,
+    #[command(flatten)]
+    risks: RiskArgs,
+}
+
+#[derive(clap::Args, Default)]
+pub(crate) struct RiskArgs {
     /// Read a dead-letter queue that has a redrive policy of its own, though each look spends a receive
     #[arg(long, hide_short_help = true)]
     spend_receives: bool,
     /// Take QUEUE itself as the dead-letter queue, though it has no sources and is not named like one
     #[arg(long, hide_short_help = true)]
     is_dlq: bool,
+}
+
+impl RiskArgs {
+    pub(crate) fn options(&self) -> OpenOptions {
+        OpenOptions { is_dlq: self.is_dlq, spend_receives: self.spend_receives }
+    }
 }
 
 impl QueueArgs {
@@ -29,14 +41,13 @@ impl QueueArgs {
     }
 
     pub(super) async fn within(&self, target: &Queue, stop: &CancellationToken) -> Result<DeadLetters> {
-        let options = OpenOptions { is_dlq: self.is_dlq, spend_receives: self.spend_receives };
-        Ok(DeadLetters::open_with(service(target), &target.info.id, options).await?.cancelled_by(stop))
+        Ok(DeadLetters::open_with(service(target), &target.info.id, self.risks.options()).await?.cancelled_by(stop))
     }
 }
 
 /// The dead-letter queue that `queue` stands for. From now on, Ctrl-C ends its scans.
 pub(crate) async fn open(queue: &str, globals: &Globals) -> Result<DeadLetters> {
-    QueueArgs { queue: queue.into(), spend_receives: false, is_dlq: false }.open(globals).await
+    QueueArgs { queue: queue.into(), risks: RiskArgs::default() }.open(globals).await
 }
 
 pub(super) fn service(target: &Queue) -> Service {
@@ -44,7 +55,7 @@ pub(super) fn service(target: &Queue) -> Service {
 }
 
 /// The first Ctrl-C puts everything back. The second does not wait for that.
-pub(super) fn stop_on_signal() -> Result<CancellationToken> {
+pub(crate) fn stop_on_signal() -> Result<CancellationToken> {
     let (first, token) = (stop_signal()?, CancellationToken::new());
     let stop = token.clone();
     tokio::spawn(async move {

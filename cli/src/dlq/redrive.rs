@@ -1,9 +1,9 @@
 //! `backstop dlq redrive`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use backstop_dlq::{Destination, Plan, Redrive};
 use backstop_driver::vars_from_env;
 use backstop_engine::parse_duration;
@@ -39,6 +39,9 @@ pub(crate) struct Args {
     /// A policy whose redrive filter must agree too: a .wasm file, a rules file in TOML or an s3:// URL
     #[arg(long)]
     policy: Option<Source>,
+    /// Replay the one message that --id names with this file's text as its body, and keep the original
+    #[arg(long, value_name = "FILE", requires = "id", conflicts_with = "policy")]
+    body: Option<PathBuf>,
     /// Replay only this many, as a sample
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
@@ -90,6 +93,12 @@ fn rate(text: &str) -> Result<f64, &'static str> {
     text.trim_end_matches("/s").parse().ok().filter(|rate| *rate > 0.0).ok_or("give a number above 0, or `unlimited`")
 }
 
+/// An editor may have added a byte-order mark.
+fn read_body(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8", path.display()))?;
+    Ok(text.strip_prefix('\u{FEFF}').unwrap_or(&text).to_owned())
+}
+
 pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
     let target = args.queue.target(args.change.purpose(), globals).await?;
     let elsewhere = match &args.to {
@@ -116,6 +125,7 @@ pub(crate) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         past_window: guards.past_window,
         store: target.store(&vars_from_env()).await.ok(),
         key_patience: guards.key_patience,
+        body: args.body.as_deref().map(read_body).transpose()?,
     };
     let (task, filter) = (redrive.into(), args.filter.into());
     let plan = Plan { task, filter, policy, limit: args.limit, export: args.export, ..Plan::default() };

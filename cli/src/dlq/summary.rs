@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use backstop_dlq::wording::{clipped, gaps, or_no_error, time};
-use backstop_dlq::{Summary, queue_name};
+use backstop_dlq::{LatestVersion, Summary, queue_name};
 use backstop_driver::terminal::printable;
 use backstop_engine::format_duration;
 use serde::Serialize;
@@ -67,6 +67,7 @@ impl fmt::Display for Shown {
         if let Some(gaps) = gaps(&coverage) {
             writeln!(f, "{gaps}")?;
         }
+        write!(f, "{}", self.summary.unread_bodies)?;
         if matched > 0 {
             self.facts(f)?;
             self.causes(f)?;
@@ -85,6 +86,13 @@ impl Shown {
         writeln!(f, "From: {}", self.summary.sources.iter().map(source).collect::<Vec<_>>().join(", "))?;
         if let Some(seconds) = self.summary.expires_in_s {
             writeln!(f, "Retention deletes the oldest in {}.", format_duration(Duration::from_secs(seconds)))?;
+        }
+        for LatestVersion { of, version, since } in &self.summary.latest_versions {
+            let new = self.summary.causes.iter().take(self.top).filter(|counted| counted.new_since.contains(of));
+            let ids = new.map(|counted| &*counted.id).collect::<Vec<_>>().join(", ");
+            if !ids.is_empty() {
+                writeln!(f, "New since {of} {}, first seen at {}: {ids}", clipped(version, 80), time(*since))?;
+            }
         }
         if self.summary.duplicates > 0 {
             writeln!(f, "Duplicates, which share a first id with another: {}", self.summary.duplicates)?;

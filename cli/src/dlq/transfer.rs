@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use backstop_dlq::wording::gaps;
-use backstop_dlq::{Coverage, ExportReader, ExportWriter, Filter, Imported, Record, queue_name};
+use backstop_dlq::{Coverage, DeadLetters, ExportReader, ExportWriter, Filter, Imported, Record, queue_name};
 use backstop_driver::terminal::printable;
 use backstop_queue::{Opener, Purpose};
 use serde::Serialize;
@@ -127,12 +127,21 @@ pub(crate) async fn import(args: ImportArgs, globals: &Globals) -> Result<Status
     let target =
         Opener::new(&globals.aws, Purpose::Replay).creating(args.embedded.options()).open(&args.queue.queue).await?;
     let queue = args.queue.within(&target, &stop_on_signal()?).await?;
+    import_with(&queue, globals, async |progress| queue.import(&args.file, progress).await).await
+}
+
+/// Shows the progress and the result of `import`.
+pub(super) async fn import_with(
+    queue: &DeadLetters,
+    globals: &Globals,
+    import: impl AsyncFnOnce(&dyn Fn(u64, u64)) -> backstop_dlq::Result<Imported>,
+) -> Result<Status> {
     let bar = progress(Some(0)).with_message("importing");
-    let imported = queue.import(&args.file, |sent, total| {
+    let show = |sent, total| {
         bar.set_length(total);
         bar.set_position(sent);
-    });
-    let counts = imported.await;
+    };
+    let counts = import(&show).await;
     drop(bar);
     if let Err(error) = &counts
         && queue.is_cancelled()

@@ -84,7 +84,7 @@ pub(super) async fn run(args: Args, globals: &Globals) -> Result<Status> {
         read_log(path, &mut replay, &mut damaged).with_context(|| format!("cannot read {}", path.display()))?;
     }
     let mut without_error = 0;
-    let mut replay_letter = |letter: Letter| match records::from_letter(letter) {
+    let mut replay_letter = |letter: Letter| match letter.into_recorded() {
         Some(recorded) => replay(recorded),
         None => without_error += 1,
     };

@@ -1,29 +1,9 @@
-//! Recorded failures: lines of a decision log, and dead letters.
+//! Recorded failures, from the lines of a decision log.
 
 use anyhow::Result;
-use backstop_dlq::Letter;
 use backstop_engine::{Case, Class, Content, Delivery, Failure, History, Message, Stage};
-use backstop_host::{Recorded, millis};
+use backstop_host::Recorded;
 use serde::Deserialize;
-
-/// The failure for which a letter was parked. None if it was not tried, or the queue moved it.
-pub(super) fn from_letter(letter: Letter) -> Option<Recorded> {
-    let (context, failure) = (letter.parked()?, letter.error()?.clone());
-    let failed_at = context.last_failure_at.unwrap_or(context.at);
-    let failing_since = context.first_received_at.or(context.first_failure_at).unwrap_or(failed_at);
-    let history = History {
-        attempts: context.step.max(1),
-        // What matters of a new policy is where the message would be after any quick retries.
-        can_retry_now: false,
-        age_ms: millis(failed_at.since(letter.first_sent_at())),
-        failing_for_ms: millis(failed_at.since(failing_since)),
-        redrives: letter.redrives(),
-        ..History::default()
-    };
-    let message = Message { queue: letter.source().unwrap_or_default().into(), ..letter.0 };
-    let case = Case { failure: failure.into(), message: message.into(), history };
-    Some(Recorded { case, has_content: true, decided_by: None })
-}
 
 #[derive(Deserialize)]
 struct Kind {

@@ -18,10 +18,15 @@ pub(super) struct OptionalPolicy {
 
 impl OptionalPolicy {
     pub(super) async fn open(&self, aws: &Aws) -> Result<Opened> {
-        match &self.policy {
-            Some(source) => open(source, aws).await,
-            None => open(&Settings::from_vars(&vars_from_env())?.policy, aws).await,
-        }
+        given_or_configured(self.policy.as_ref(), aws).await
+    }
+}
+
+/// With no `source`, the policy that a consumer would have here.
+pub(crate) async fn given_or_configured(source: Option<&Source>, aws: &Aws) -> Result<Opened> {
+    match source {
+        Some(source) => open(source, aws).await,
+        None => open(&Settings::from_vars(&vars_from_env())?.policy, aws).await,
     }
 }
 

@@ -50,7 +50,7 @@ pub struct SessionStart {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
-    /// `redrive`, `delete` or `clear`.
+    /// `redrive`, `delete`, `clear` or `undo`.
     pub task: String,
     /// The dead-letter queue.
     pub queue: String,
@@ -89,6 +89,9 @@ pub struct Terms {
     /// The run whose originals it clears.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clears: Option<String>,
+    /// The run whose deletes it puts back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<String>,
     /// If nobody asked for it: the queue whose automatic redrive made it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub automatic: Option<String>,
@@ -96,7 +99,7 @@ pub struct Terms {
 
 impl Terms {
     /// Whether a run leaves an original that it replayed.
-    pub(crate) fn keeps_original(&self, repaired: bool) -> bool {
+    pub fn keeps_original(&self, repaired: bool) -> bool {
         self.keep || repaired && self.export.is_none()
     }
 

@@ -73,9 +73,7 @@ impl Journals {
 
     /// The user's own: `~/.local/state/backstop/journals`, or the same under `XDG_STATE_HOME`.
     pub fn of_this_user() -> Self {
-        let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-        let state = state.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".local/state"));
-        Self::new(state.join("backstop/journals"))
+        Self::new(state_folder().join("journals"))
     }
 
     /// The identity that they are written under, if they are in S3.
@@ -216,4 +214,10 @@ impl Journals {
         let written = bucket.replace(name, bytes, tag.as_deref(), |_| false).await?;
         written.map(drop).ok_or_else(|| Error::Busy(format!("another process has written {}", bucket.url(name))))
     }
+}
+
+/// Where this user's records are kept: `~/.local/state/backstop`, or the same under `XDG_STATE_HOME`.
+pub fn state_folder() -> PathBuf {
+    let state = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    state.unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".local/state")).join("backstop")
 }

@@ -269,6 +269,12 @@ impl<'a> Judge<'a> {
             Some(Err(fault)) => {
                 return Ok((Choice::Stay(Why::PolicyFault), self.fit_for_journal(fault.to_string(), letter)));
             }
+            // A follower is brought along whatever the filter says, and the edit is not meant for it.
+            None if let Some(body) = plan.edited_body()
+                && plan.filter.matches(letter, self.first_began) =>
+            {
+                (RedriveAction::Repair(body.into()), String::new())
+            }
             None if plan.redrive().is_some() => (RedriveAction::Redrive, String::new()),
             None => (RedriveAction::Discard, String::new()),
         };

@@ -7,8 +7,12 @@ use std::time::Duration;
 use backstop_driver::Store;
 use backstop_host::Policy;
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::{Coverage, DeadLetters, Destination, Ending, Error, Filter, Repair, Result, Tally, Terms};
+
+/// What journals give as the policy of an edit. Every release then knows that its original was kept.
+const EDITED: &str = "edited by hand";
 
 /// What to do, and to which dead letters. The default replays them all, gently.
 #[derive(Clone, Default)]
@@ -74,6 +78,8 @@ pub struct Redrive {
     pub store: Option<Arc<dyn Store>>,
     /// How long to wait on a parked key that makes no progress: 10 s by default.
     pub key_patience: Duration,
+    /// A body to send in place of that of the one message that the filter names. It counts as a repair.
+    pub body: Option<String>,
 }
 
 impl Default for Redrive {
@@ -89,6 +95,7 @@ impl Default for Redrive {
             past_window: false,
             store: None,
             key_patience: Duration::from_secs(10),
+            body: None,
         }
     }
 }
@@ -101,6 +108,10 @@ impl Plan {
         }
     }
 
+    pub(crate) fn edited_body(&self) -> Option<&str> {
+        self.redrive()?.body.as_deref()
+    }
+
     /// Refuses a plan that is unsafe or can do nothing, as a run does.
     pub fn check(&self, queue: &DeadLetters) -> Result<()> {
         self.check_for(queue, false)
@@ -110,6 +121,9 @@ impl Plan {
         let fault = match &self.task {
             _ if self.policy.as_ref().is_some_and(|policy| !policy.filters_redrives()) => {
                 "the policy does not export redrive-filter"
+            }
+            _ if self.edited_body().is_some() && (self.filter.ids.len() != 1 || self.policy.is_some()) => {
+                "a new body is for one message; give one --id, and no policy"
             }
             Task::Delete if self.filter.is_empty() && self.policy.is_none() => {
                 "deleting takes a filter or a policy; `--until 0s` chooses everything"
@@ -129,11 +143,14 @@ impl Plan {
     }
 
     pub(crate) fn terms(&self, queue: &DeadLetters) -> Terms {
+        let policy = self.policy.as_ref().map(|policy| (policy.version().to_string(), policy.hash().to_owned()));
+        let edit = self.edited_body().map(|body| (EDITED.to_owned(), hex::encode(Sha256::digest(body))));
+        let (policy, policy_hash) = policy.or(edit).unzip();
         let terms = Terms {
             queue: queue.address(),
             filter: self.filter.clone(),
-            policy: self.policy.as_ref().map(|policy| policy.version().to_string()),
-            policy_hash: self.policy.as_ref().map(|policy| policy.hash().into()),
+            policy,
+            policy_hash,
             limit: self.limit,
             export: self.export.as_ref().map(|path| std::path::absolute(path).unwrap_or_else(|_| path.clone())),
             ..Terms::default()

@@ -24,6 +24,18 @@ pub struct Selection {
     pub(super) shown: Shown,
 }
 
+impl Selection {
+    /// The plan that was previewed.
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// How many messages it would replay or delete.
+    pub fn changes(&self) -> u64 {
+        self.shown.changes.len() as u64
+    }
+}
+
 /// The changes that a preview showed, and that have yet to be made.
 pub(super) struct Shown {
     /// When the preview began. Filters and policies go by this time in the run too.

@@ -6,6 +6,7 @@ mod bytes;
 #[path = "../../../host/tests/host/components.rs"]
 mod components;
 mod deleting;
+mod editing;
 mod embedded;
 mod fifo;
 mod formats;
@@ -17,3 +18,4 @@ mod replaying;
 mod resuming;
 mod rig;
 mod seams;
+mod snapshots;

@@ -1,6 +1,7 @@
 //! `backstop dlq` and `backstop doctor`, as an operator runs them.
 
 mod commands;
+mod console;
 mod doctor;
 mod encoded;
 mod runbook;
