@@ -31,8 +31,10 @@ fn without_secret_parameters(name: &str) -> String {
     let Some((place, query)) = name.split_once('?') else { return name.to_owned() };
     let is_secret = |key: &str| SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word));
     let parameters = query.split('&').map(|parameter| match parameter.split_once('=') {
-        // With an `@` in its name, this is the tail of a password, which must keep that `@` to be found.
-        Some((key, _)) if is_secret(key) && !key.contains('@') => format!("{key}={MASK}"),
+        // With an `@` in it, this may be the tail of a password, which must keep that `@` to be found.
+        Some((key, value)) if is_secret(key) && !key.contains('@') => {
+            format!("{key}={MASK}{}", if value.contains('@') { "@" } else { "" })
+        }
         _ => parameter.to_owned(),
     });
     format!("{place}?{}", parameters.collect::<Vec<_>>().join("&"))

@@ -12,9 +12,12 @@ fn passwords_are_masked_however_they_are_written() {
     }
     assert_eq!(printable_name("shop:hunter2@mq/live"), "shop:***@mq/live");
     assert_eq!(
-        printable_name("kafka://mq:9092/orders?group=a&SASL.Password=hun@ter2"),
+        printable_name("kafka://mq:9092/orders?group=a&SASL.Password=hunter2"),
         "kafka://mq:9092/orders?group=a&SASL.Password=***"
     );
+    // Either side of the `@` may be the password.
+    assert_eq!(printable_name("amqp://shop:hun?token=ter2@mq"), "amqp://shop:***@");
+    assert_eq!(printable_name("kafka://mq:9092/orders?password=hun@ter2"), "kafka://mq:***@");
 }
 
 #[test]
