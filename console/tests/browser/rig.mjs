@@ -9,7 +9,7 @@ import { createInterface } from 'node:readline';
 import { chromium } from 'playwright-core';
 
 /** Generous, because it costs time only when a test fails. */
-const PATIENCE_MS = 120_000;
+const PATIENCE_MS = 300_000;
 const OFFLINE = [
   '--disable-gpu',
   '--disable-quic',
