@@ -32,6 +32,8 @@ export async function job({ params, signal }) {
   const { change, filter = [], command = '' } = job.request ?? {};
   const isRunning = job.state === 'running';
   if (isRunning) redrawWhenDone(queue.key, job, signal);
+  // It may have ended a moment ago, and changed the snapshot.
+  else await refresh();
 
   let body;
   if (isRunning)
