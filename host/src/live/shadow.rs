@@ -46,7 +46,7 @@ impl Shadow {
     /// Queues a batch's decisions for comparison, and returns at once.
     pub(super) fn compare(&self, decided: Decided) {
         if self.worker.get_or_init(|| self.start()).batches.try_send(decided).is_err() {
-            tracing::debug!(event = "shadow_skipped", "the shadow policy is behind, and skips a batch");
+            tracing::info!(event = "shadow_skipped", "the shadow policy is behind, and skips a batch");
         }
     }
 
@@ -76,7 +76,7 @@ impl Drop for Shadow {
         let Some(Worker { batches, ended }) = self.worker.take() else { return };
         drop(batches);
         if ended.into_inner().recv_timeout(GRACE) == Err(RecvTimeoutError::Timeout) {
-            tracing::debug!(event = "shadow_skipped", "the shadow policy did not finish its last batches");
+            tracing::info!(event = "shadow_skipped", "the shadow policy did not finish its last batches");
         }
     }
 }
