@@ -18,6 +18,7 @@ mod parked_key;
 mod policy;
 mod queue;
 pub mod redact;
+mod seen;
 mod setting_names;
 mod settings;
 pub mod text;

@@ -1,32 +1,11 @@
 //! What one instance remembers about one queue, from batch to batch.
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
-
-use lru::LruCache;
 
 use crate::guard::Guard;
 use crate::pace::Pace;
+use crate::seen::Memory;
 use crate::{Exchange, Incident, News, Outage, QueueInfo, Settings, Signal, Timestamp};
-
-const MOST_REMEMBERED: NonZeroUsize = NonZeroUsize::new(40_000).unwrap();
-
-/// What this instance has itself seen of a message's receives.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Seen {
-    /// Handler calls that failed, quick retries among them.
-    pub(crate) failed_calls: u32,
-    /// Receives that ended in a failure.
-    pub(crate) failed_receives: u32,
-    /// Receives on which the handler was not blamed.
-    pub(crate) idle_receives: u32,
-    /// Calls that went wrong as a whole, which may have been a neighbour's fault.
-    pub(crate) doubtful_calls: u32,
-    /// Calls that were still running when their time ran out.
-    pub(crate) overruns: u32,
-    pub(crate) first_failure_at: Option<Timestamp>,
-    pub(crate) last_failure_at: Option<Timestamp>,
-}
 
 /// One instance's memory of one queue: the outage guard, and the messages it has put back.
 ///
@@ -41,7 +20,7 @@ pub struct Tracker {
     pub(crate) hides_refused: bool,
     /// The handler has told one message's failure from its neighbours'.
     pub(crate) handler_lists_failures: bool,
-    seen: LruCache<String, Seen>,
+    pub(crate) memory: Memory,
 }
 
 impl Tracker {
@@ -53,7 +32,7 @@ impl Tracker {
             description: None,
             hides_refused: false,
             handler_lists_failures: false,
-            seen: LruCache::sparse(MOST_REMEMBERED),
+            memory: Memory::new(),
         }
     }
 
@@ -105,17 +84,5 @@ impl Tracker {
 
     pub(crate) fn why_undescribed(&self) -> Option<&str> {
         self.description.as_ref()?.as_ref().err().map(String::as_str)
-    }
-
-    pub(crate) fn recall(&mut self, id: &str) -> Seen {
-        // Healthy traffic pays for no hash.
-        if self.seen.is_empty() {
-            return Seen::default();
-        }
-        self.seen.pop(id).unwrap_or_default()
-    }
-
-    pub(crate) fn remember(&mut self, id: &str, seen: Seen) {
-        self.seen.put(id.to_owned(), seen);
     }
 }

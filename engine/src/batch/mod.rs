@@ -98,7 +98,7 @@ impl Batch {
         let grouping = if grouping == Grouping::Whole && store_can_stop_groups { Grouping::Heads } else { grouping };
         let mut slots: Vec<Slot> = Vec::with_capacity(deliveries.len());
         for delivery in deliveries {
-            let seen = tracker.recall(&delivery.id);
+            let seen = tracker.memory.recall(&delivery.id);
             slots.push(Slot::new(Message::open(queue.clone(), delivery), seen));
         }
         let heads = if fifo { link_groups(&mut slots) } else { (0..slots.len()).collect() };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::guard::Guard;
-use crate::tracker::Seen;
+use crate::seen::Seen;
 use crate::{
     Context, Decision, Failure, HoldCause, JudgedFailure, Message, Outcome, QueueInfo, Reason, Settings, State,
     Timestamp, Tracker,
@@ -134,7 +134,7 @@ impl Slot {
             if self.company == Company::Alone && !self.was_doubted {
                 self.seen.doubtful_calls = self.seen.doubtful_calls.min(1);
             }
-            tracker.remember(&self.message.delivery.id, self.seen);
+            tracker.memory.remember(&self.message.delivery.id, self.seen);
         }
         self.is_reported = true;
         let (judgement, problem) = (self.judgement.take(), self.problem.take());
