@@ -21,18 +21,27 @@ impl Run {
         let handler = &**own_handler.as_ref().unwrap_or(&self.handler);
         // Positions that the policy wants run again at once.
         let mut again = Vec::new();
+        let mut next_pick = None;
         while self.handler_is_ready(handler, !again.is_empty()).await {
+            if own_handler.is_some() && next_pick.is_none() {
+                next_pick = Some(self.lanes.picking.lock().await);
+            }
             let jobs = self.with(|batch, tracker, now| {
                 if now >= self.timetable.cutoff || self.parts.winding_down.load(SeqCst) {
                     batch.close();
                 }
                 if again.is_empty() { batch.next_call(tracker, now) } else { batch.retry_now(&again, tracker, now) }
             });
+            next_pick = None;
             if jobs.is_empty() {
                 return;
             }
             let endings = self.lanes.asking_for_more(self.attempt(handler, &jobs)).await;
             let endings = endings.unwrap_or_else(|| vec![Ending::Overran; jobs.len()]);
+            // Only this lane's process is sure to be fresh, so the repeat of its call must go to no other.
+            if own_handler.is_some() && endings.contains(&Ending::Inconclusive) {
+                next_pick = Some(self.lanes.picking.lock().await);
+            }
             let all_well = endings.iter().all(|ending| *ending == Ending::Succeeded);
             self.with(|batch, tracker, now| {
                 jobs.iter().zip(endings).for_each(|(job, ending)| batch.end(job.position, ending, tracker, now));

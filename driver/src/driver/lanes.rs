@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use backstop_engine::{Ending, Timestamp};
 use futures_util::future::BoxFuture;
-use tokio::sync::{Notify, OwnedSemaphorePermit};
+use tokio::sync::{Mutex, Notify, OwnedSemaphorePermit};
 use tokio::task::JoinSet;
 use tokio::task::coop::consume_budget;
 use tokio::time::timeout;
@@ -39,11 +39,19 @@ pub(super) struct Lanes {
     one_is_waiting: AtomicBool,
     /// That has happened, or a lane has ended.
     changed: Notify,
+    /// Held by the lane that takes the next jobs, where lanes have handlers of their own.
+    pub(super) picking: Mutex<()>,
 }
 
 impl Lanes {
     pub(super) fn new(most: usize) -> Self {
-        Self { most, running: AtomicUsize::new(0), one_is_waiting: AtomicBool::new(false), changed: Notify::new() }
+        Self {
+            most,
+            running: AtomicUsize::new(0),
+            one_is_waiting: AtomicBool::new(false),
+            changed: Notify::new(),
+            picking: Mutex::new(()),
+        }
     }
 
     pub(super) fn running(&self) -> usize {
