@@ -32,7 +32,7 @@ impl Run {
                 }
                 if again.is_empty() { batch.next_call(tracker, now) } else { batch.retry_now(&again, tracker, now) }
             });
-            next_pick = None;
+            drop(next_pick.take());
             if jobs.is_empty() {
                 return;
             }
