@@ -5,7 +5,7 @@ import * as lambda from 'aws-cdk-lib/aws-lambda';
 import type { Construct } from 'constructs';
 
 const EXEC_WRAPPER = 'AWS_LAMBDA_EXEC_WRAPPER';
-const BACKSTOP_WRAP = '/opt/bin/backstop-wrap';
+const WRAPPER_PATH = '/opt/bin/backstop-wrap';
 
 export function resourceOf(fn: lambda.Function): lambda.CfnFunction {
   return fn.node.defaultChild as lambda.CfnFunction;
@@ -44,15 +44,15 @@ export function addWrapper(scope: Construct, fn: lambda.Function, code: lambda.C
   }));
 
   const earlier = variablesOf(fn)[EXEC_WRAPPER];
-  if (earlier !== undefined && earlier !== BACKSTOP_WRAP) {
+  if (earlier !== undefined && earlier !== WRAPPER_PATH) {
     if (typeof earlier !== 'string') {
       throw new Error(`${fn.node.path} computes its ${EXEC_WRAPPER}; set that as BACKSTOP_NEXT_WRAPPER instead`);
     }
     addSettings(fn, { BACKSTOP_NEXT_WRAPPER: earlier });
   }
-  fn.addEnvironment(EXEC_WRAPPER, BACKSTOP_WRAP);
+  fn.addEnvironment(EXEC_WRAPPER, WRAPPER_PATH);
   scope.node.addValidation({
-    validate: () => variablesOf(fn)[EXEC_WRAPPER] === BACKSTOP_WRAP
+    validate: () => variablesOf(fn)[EXEC_WRAPPER] === WRAPPER_PATH
       ? []
       : [`Something replaced ${EXEC_WRAPPER} after Backstop set it; attach Backstop last, and it runs both`],
   });

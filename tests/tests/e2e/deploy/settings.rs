@@ -39,7 +39,8 @@ fn the_list_of_settings_agrees_with_the_code_the_templates_and_the_docs() {
     assert_eq!(&find_all(r#"["'](BACKSTOP_[A-Z_]+)["']"#, &code) - &others, settings);
 
     assert_eq!(find_all(r"(?m)^\| `(BACKSTOP_[A-Z_]+)` \|", &read("docs/deploy/settings.md")), settings);
-    assert_eq!(&find_all("(BACKSTOP_[A-Z_]+)", &read("deploy")) - &settings, set_of(&[]));
+    let templates = ["deploy/template.yaml", "deploy/terraform", "deploy/cdk/src"].map(read).concat();
+    assert_eq!(&find_all("(BACKSTOP_[A-Z_]+)", &templates) - &settings, set_of(&[]));
 }
 
 #[test]
