@@ -47,7 +47,14 @@ impl Backlog {
     pub(super) async fn create(&self, name: &str) -> Result<()> {
         let topic = NewTopic::new(name, PARTITIONS, TopicReplication::Fixed(1));
         self.admin.create_topics([&topic], &AdminOptions::new()).await?.remove(0).map_err(|(_, code)| anyhow!(code))?;
-        wait_until("the topic has leaders", || self.count(name).is_ok());
+        wait_until("the topic has leaders", || {
+            // A client that asks too early can go on missing the leaders, so each try has a new one.
+            let client = ClientConfig::new()
+                .set("bootstrap.servers", &self.servers)
+                .create::<AdminClient<DefaultClientContext>>();
+            let client = client.expect("the settings are valid");
+            (0..PARTITIONS).all(|partition| client.inner().fetch_watermarks(name, partition, PATIENCE / 6).is_ok())
+        });
         Ok(())
     }
 

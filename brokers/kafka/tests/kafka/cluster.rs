@@ -88,7 +88,9 @@ impl Cluster {
         let topic = NewTopic { config: settings.into(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(1)) };
         finish(admin.create_topics([&topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
         wait_until("the topic has leaders", || {
-            (0..partitions).all(|partition| admin.inner().fetch_watermarks(name, partition, PATIENCE).is_ok())
+            // A client that asks too early can go on missing the leaders, so each try has a new one.
+            let consumer = self.consumer();
+            (0..partitions).all(|partition| consumer.fetch_watermarks(name, partition, Duration::from_secs(10)).is_ok())
         });
     }
 
