@@ -16,10 +16,6 @@ use std::time::Duration;
 use backstop_lambda::{HandlerError, Json};
 use serde::Deserialize;
 
-/// A handler that parses into many small strings gains about a fifth from it.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 static LOG: LazyLock<Option<PathBuf>> = LazyLock::new(|| std::env::var_os("SCRIPTED_LOG").map(Into::into));
 
 #[derive(Deserialize)]
