@@ -11,10 +11,12 @@ use super::{cache, config};
 use crate::file::{CONTRACT, PACKAGE, PolicyFile, STOCK_WASM};
 use crate::{LoadError, Loader};
 
-/// Peak memory while compiling, for each byte of the file, measured on JavaScript and Python policies.
+/// Peak memory while compiling, for each byte of the file, measured on a Python policy.
 const COMPILE_BYTES_PER_BYTE: usize = 18;
 /// What the consumer and the compiler take, whatever is compiled.
 const COMPILE_BASE_MB: usize = 64;
+/// What JavaScript's interpreter takes besides, which is far more than its size suggests.
+const COMPILE_QUICKJS_MB: usize = 256;
 
 static STOCK_NATIVE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stock.cwasm"));
 
@@ -45,7 +47,7 @@ impl Code {
         if let Some(component) = cached.as_ref().and_then(|entry| entry.read(&engine)) {
             return Self::link(&component);
         }
-        let needed_mb = COMPILE_BASE_MB + ((file.bytes().len() * COMPILE_BYTES_PER_BYTE) >> 20);
+        let needed_mb = megabytes_to_compile(file.bytes());
         if let Some(function_mb) = loader.function_mb.filter(|function_mb| *function_mb < needed_mb) {
             return Err(LoadError::FunctionTooSmall { needed_mb, function_mb });
         }
@@ -81,6 +83,11 @@ impl Code {
         }
         Ok(code)
     }
+}
+
+fn megabytes_to_compile(wasm: &[u8]) -> usize {
+    let has_quickjs = wasm.array_windows().any(|bytes| bytes == b"quickjs");
+    COMPILE_BASE_MB + ((wasm.len() * COMPILE_BYTES_PER_BYTE) >> 20) + if has_quickjs { COMPILE_QUICKJS_MB } else { 0 }
 }
 
 fn engine() -> wasmtime::Result<Engine> {
